@@ -1,0 +1,1 @@
+"""Spiking language models in pure functional JAX."""

@@ -1,0 +1,1 @@
+"""Activity, operation counts, plots and reports."""

@@ -1,0 +1,31 @@
+"""Neurons and synapses, written once, and the two modes that run them."""
+
+from urchin.dynamics.config import RegionConfig
+from urchin.dynamics.modes import Mode, Parallel, Serial
+from urchin.dynamics.neurons import LIF, Neuron
+from urchin.dynamics.past import Past, Variables
+from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.surrogates import Surrogate, arctan, fast_sigmoid, spike, triangle
+from urchin.dynamics.synapses import Synapse, clamp_signs
+
+__all__ = [
+    "LIF",
+    "Activity",
+    "Mode",
+    "Neuron",
+    "Parallel",
+    "Past",
+    "Region",
+    "RegionConfig",
+    "RegionState",
+    "Serial",
+    "Settling",
+    "Surrogate",
+    "Synapse",
+    "Variables",
+    "arctan",
+    "clamp_signs",
+    "fast_sigmoid",
+    "spike",
+    "triangle",
+]

@@ -1,0 +1,1 @@
+"""The BabyLM tasks, fine-tuning protocols and aggregates."""

@@ -1,0 +1,60 @@
+"""From features to a distribution over the vocabulary."""
+
+import abc
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+
+class Head(eqx.Module):
+    """One row of weights for each token."""
+
+    weight: eqx.AbstractVar[Array]
+
+    @property
+    def vocab_size(self) -> int:
+        """The number of tokens."""
+        return self.weight.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return self.weight.shape[1]
+
+    @abc.abstractmethod
+    def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
+        """Every token's logit."""
+
+    def sample(self, features: Float[Array, " width"], key: PRNGKeyArray) -> Int[Array, ""]:
+        """One token, drawn from the model's own distribution."""
+        return draw(self(features), key)
+
+
+class DenseHead(Head):
+    """logits = weight features + bias."""
+
+    weight: Float[Array, "vocab width"]
+    bias: Float[Array, " vocab"] | None = None
+
+    def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
+        logits = jnp.einsum("...d,vd->...v", features, self.weight, precision="highest")
+        return logits if self.bias is None else logits + self.bias
+
+
+def draw(logits: Float[Array, " vocab"], key: PRNGKeyArray) -> Int[Array, ""]:
+    """Sample softmax(logits) by inverting its distribution function: two random numbers, not one a token.
+
+    A block of 128 is drawn first and then a token in it, so no running sum is long enough to lose rare tokens.
+    """
+    mass = jnp.pad(jnp.exp(logits - logits.max()), (0, -len(logits) % 128)).reshape(-1, 128)
+    first, second = jax.random.uniform(key, (2,), mass.dtype)
+    block = invert(mass.sum(1), first)
+    return block * 128 + invert(mass[block], second)
+
+
+def invert(mass: Float[Array, " n"], uniform: Float[Array, ""]) -> Int[Array, ""]:
+    """The index at which the running sum of `mass` passes the share `uniform` of its total. Never one without mass."""
+    total = jnp.cumsum(mass)
+    return jnp.argmax((total >= uniform * jnp.where(mass > 0, total, 0).max()) & (mass > 0))

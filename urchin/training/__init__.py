@@ -1,0 +1,1 @@
+"""The train state, optimisers, objectives and the loop."""
