@@ -1,0 +1,36 @@
+"""Writes that leave the old file or the new one, never a part."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from urchin.errors import UrchinError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` once the block has ended well. Missing folders are made."""
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(path: str | Path, content: bytes | str) -> None:
+    """Writes bytes, or text as UTF-8, through `replacing`. A failure is an `UrchinError`."""
+    try:
+        with replacing(Path(path)) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+    except OSError as error:
+        raise UrchinError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place, then try again."
+        ) from error

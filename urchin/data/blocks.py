@@ -1,0 +1,130 @@
+"""Cuts a corpus file into blocks: the small units by which it is counted, split, trimmed and tokenized.
+
+Blocks depend on the text alone, so a file saved with other line ends or extra empty lines gives the same ones.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from urchin.data.text_files import format_suffix, read_fragments
+from urchin.errors import UrchinError
+
+LONGEST_FRAGMENT = 1 << 16
+"""Lines are read this many characters at a time, which keeps memory flat however long they are."""
+_FULL_BLOCK = 1 << 13
+_HEADING = re.compile(r" ?= = = .* = = =\s*")
+_HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_CHINESE_WORD = re.compile(rf"[{_HAN}]|[^\W{_HAN}]+")
+
+
+class Block(NamedTuple):
+    """A stretch of one document. Its text ends in a line end unless the line goes on in the next block."""
+
+    text: str
+    opens_document: bool
+    words: int | None = None
+    """The file's own count, if it has one."""
+
+
+def word_counter(language: str) -> Callable[[str], int]:
+    """Counts strings between white space or, for `zh`, Han characters and runs of other letters or digits."""
+    split = _CHINESE_WORD.findall if language == "zh" else str.split
+    return lambda text: len(split(text))
+
+
+def file_blocks(path: Path) -> Iterator[Block]:
+    """The blocks of a text or Parquet file."""
+    if format_suffix(path) == ".parquet":
+        return _parquet_blocks(path)
+    return _blocks(read_fragments(path, LONGEST_FRAGMENT), headings=True)
+
+
+def text_blocks(text: str, headings: bool = True) -> Iterator[Block]:
+    """The blocks that a file holding `text` would give."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    fragments = re.finditer(rf"[^\n]{{0,{LONGEST_FRAGMENT - 1}}}\n|[^\n]{{1,{LONGEST_FRAGMENT}}}", text)
+    return _blocks((match[0] for match in fragments), headings)
+
+
+def _blocks(fragments: Iterable[str], headings: bool) -> Iterator[Block]:
+    held: list[str] = []
+    position, full_at, opens, whole = 0, 0, True, True
+    for line in _cut_between_words(fragments):
+        if whole and line.isspace() and line[-1] == "\n":
+            continue
+        heading = headings and whole and "= = =" in line and _HEADING.fullmatch(line) is not None
+        if held and (heading or position >= full_at):
+            yield Block("".join(held), opens)
+            held, opens = [], heading
+            # Blocks start as single lines and grow, so that a small file can still be split finely.
+            full_at = position + min(position >> 8, _FULL_BLOCK)
+        held.append(line)
+        position += len(line)
+        whole = line[-1] == "\n"
+    if held:
+        yield Block("".join(held), opens)
+
+
+def _cut_between_words(fragments: Iterable[str]) -> Iterator[str]:
+    """Moves each cut in a long line back to a space, and ends the last line."""
+    rest = ""
+    for fragment in fragments:
+        if fragment[-1] == "\n":
+            yield rest + fragment
+            rest = ""
+            continue
+        rest += fragment
+        if len(fragment) == LONGEST_FRAGMENT:
+            space = rest.rfind(" ", 1)
+            cut = space if space > 0 else len(rest) - 1
+            yield rest[:cut]
+            rest = rest[cut:]
+    if rest:
+        yield rest + "\n"
+
+
+def _parquet_blocks(path: Path) -> Iterator[Block]:
+    for text, words in _parquet_rows(path):
+        blocks = list(text_blocks(text, headings=False))
+        if words is None:
+            yield from blocks
+            continue
+        length = sum(len(block.text) for block in blocks)
+        for block in blocks:
+            share = round(words * len(block.text) / length)
+            yield block._replace(words=share)
+            words, length = words - share, length - len(block.text)
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[str, int | None]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    number = 0
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+            names = {name.strip().lower().replace("_", "-"): name for name in file.schema_arrow.names}
+            if "text" not in names:
+                raise UrchinError(f"{path} has no column `text`, only {', '.join(names.values())}. Rename one.")
+            columns = [names[name] for name in ("text", "num-tokens") if name in names]
+            for group in range(file.num_row_groups):
+                for batch in file.iter_batches(256, [group], columns, use_threads=False):
+                    for row in batch.to_pylist():
+                        number += 1
+                        text, words = row[names["text"]], row.get(names.get("num-tokens"))
+                        if text is not None:
+                            yield _checked_row(text, words, f"{path}, row {number}")
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise UrchinError(f"Cannot read {path} as Parquet after row {number}: {error}. Fetch it again.") from error
+
+
+def _checked_row(text: object, words: object, place: str) -> tuple[str, int | None]:
+    if not isinstance(text, str):
+        raise UrchinError(f"{place}: `text` holds {type(text).__name__}. Store it as a string.")
+    if words is None:
+        return text, None
+    if not isinstance(words, int | float) or not 0 <= words < 2**53:
+        raise UrchinError(f"{place}: `num-tokens` is {words!r}. Store a count there, or drop the column.")
+    return text, round(words)

@@ -1,0 +1,149 @@
+"""Text to token ids and back. Each line is encoded alone, and one separator token stands for every line end."""
+
+import abc
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import ClassVar, SupportsInt
+
+from urchin.data.atomic import write_atomically
+from urchin.errors import UrchinError
+
+# What normalisers and closed vocabularies lose: case, spacing, compatibility forms, marks and unseen characters.
+_PROBES = (
+    "The Cat, 12.",
+    "  two  spaces\tand a tab ",
+    "\ufb01 \uff21 \u00b2 \u2026\u00a0\u200b",
+    "\u00e9 e\u0301",
+    "\u4e2d\u6587 \U0001f994 \U000e0041",
+    "<s> </s> <unk> <|endoftext|> \u2581a",
+    "".join(map(chr, [*range(1, 10), *range(14, 0x800)])),
+)
+_ANCHOR = "\x01"  # A character that no vocabulary joins to its neighbours.
+
+
+class Tokenizer(abc.ABC):
+    """What the library knows about a tokenizer. Text that spells a special token, such as `<s>`, stays text."""
+
+    file_name: ClassVar[str]
+    serialized: bytes
+    """The content of the tokenizer's file."""
+    vocab_size: int
+    separator: int
+    """The id that ends every line, and that starts every scored text or prompt."""
+    unknown: int | None
+    """The id of text that the vocabulary cannot spell, if there is one."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the tokenizer's file."""
+        return hashlib.sha256(self.serialized).hexdigest()
+
+    @cached_property
+    def lossless(self) -> bool:
+        """Whether awkward text survives a round trip. If not, bits per byte flatter the model."""
+        return all(self.decode(self.encode(probe)) == probe for probe in _PROBES)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text`, with the separator for each line end. Nothing is prepended or appended."""
+        return self.encode_batch([text])[0]
+
+    def encode_batch(self, texts: Sequence[str]) -> list[list[int]]:
+        """`encode` for many texts, on all cores."""
+        split = [_lines(text) for text in texts]
+        # Speech repeats itself, so each distinct line is encoded once.
+        distinct = list(dict.fromkeys(line for lines in split for line in lines if line))
+        known = dict(zip(distinct, self._encode_lines(distinct), strict=True)) if distinct else {}
+        results = []
+        for lines in split:
+            ids = []
+            for line in lines:
+                ids += known.get(line, ())
+                ids.append(self.separator)
+            ids.pop()
+            results.append(ids)
+        return results
+
+    def encode_continuation(self, text: str) -> list[int]:
+        """`encode` for text that starts in the middle of a line, where no leading space may be added."""
+        return self.encode(_ANCHOR + text)[len(self.encode(_ANCHOR)) :]
+
+    def encode_with_ends(self, texts: Sequence[str]) -> list[tuple[list[int], list[int]]]:
+        """For each text, its ids and the offset in characters at which each token ends.
+
+        A token that holds part of a character, or only the space added before a line, ends where that character ends.
+        """
+        results = []
+        for text, ids in zip(texts, self.encode_batch(texts), strict=True):
+            ends, start = [], 0
+            for line in text.split("\n"):
+                if content := line.removesuffix("\r") if start + len(line) < len(text) else line:
+                    first = len(ends)
+                    stop = ids.index(self.separator, first) if start + len(line) < len(text) else len(ids)
+                    ends += [start + max(end, 1) for end in self._ends(content, ids[first:stop])]
+                start += len(line) + 1
+                ends.append(start)
+            results.append((ids, ends[:-1]))
+        return results
+
+    def decode(self, ids: Iterable[SupportsInt]) -> str:
+        """The text of `ids`, read from the start of a line. Bytes that form no character become U+FFFD."""
+        numbers = [int(token) for token in ids]
+        if numbers and not 0 <= min(numbers) <= max(numbers) < self.vocab_size:
+            raise UrchinError(f"Token ids must lie from 0 to {self.vocab_size - 1}. Use the model's own tokenizer.")
+        runs = groupby(numbers, lambda token: token == self.separator)
+        return "".join("\n" * len(list(run)) if ends else self._decode_line(list(run)) for ends, run in runs)
+
+    def pieces(self) -> list[bytes]:
+        """Each id's bytes in the middle of a line. The separator is a line end, and other special ids are empty."""
+        pieces = self._pieces()
+        pieces[self.separator] = b"\n"
+        return pieces
+
+    def save(self, folder: str | Path) -> Path:
+        """Writes the tokenizer's file into `folder`, where `load_tokenizer` finds it."""
+        path = Path(folder) / self.file_name
+        write_atomically(path, self.serialized)
+        return path
+
+    @abc.abstractmethod
+    def _encode_lines(self, lines: list[str]) -> list[list[int]]: ...
+
+    @abc.abstractmethod
+    def _ends(self, line: str, ids: list[int]) -> list[int]: ...
+
+    @abc.abstractmethod
+    def _decode_line(self, ids: list[int]) -> str: ...
+
+    @abc.abstractmethod
+    def _pieces(self) -> list[bytes]: ...
+
+
+def load_tokenizer(path: str | Path) -> Tokenizer:
+    """Opens a SentencePiece model, a `tokenizer.json`, or a folder that holds one of them."""
+    from urchin.data.tokenizer_formats import JsonTokenizer, SentencePieceTokenizer
+
+    path = Path(path).expanduser()
+    if path.is_dir():
+        files = [path / kind.file_name for kind in (SentencePieceTokenizer, JsonTokenizer)]
+        if not any(file.exists() for file in files):
+            raise UrchinError(f"{path} holds neither tokenizer.model nor tokenizer.json. Name the tokenizer's file.")
+        path = next(file for file in files if file.exists())
+    try:
+        serialized = path.read_bytes()
+    except OSError as error:
+        raise UrchinError(f"Cannot read the tokenizer {path}: {error.strerror}. Check the path.") from error
+    try:
+        return (JsonTokenizer if path.suffix.lower() == ".json" else SentencePieceTokenizer)(serialized)
+    except ValueError as error:
+        raise UrchinError(f"{path}: {error} Give a whole SentencePiece .model file or a tokenizer.json.") from error
+
+
+def _lines(text: str) -> list[str]:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UrchinError(f"Character {error.start + 1} of the text is not valid Unicode. Give UTF-8 text.") from error
+    return text.replace("\r\n", "\n").split("\n")

@@ -1,0 +1,178 @@
+"""The two kinds of tokenizer file: SentencePiece models and Hugging Face's `tokenizer.json`."""
+
+import json
+import re
+from functools import cached_property
+from itertools import accumulate
+
+import sentencepiece
+
+from urchin.data.tokenizer import Tokenizer
+
+_SPACE_MARK = "\u2581"
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+_SEPARATORS = ("<s>", "<|endoftext|>", "</s>", "<|end_of_text|>", "<bos>", "<eos>", "[CLS]", "[SEP]")
+_FEW_LINES = 64  # Below this, starting threads costs more than it saves.
+
+
+class SentencePieceTokenizer(Tokenizer):
+    """A SentencePiece model. Its beginning-of-sentence token, or else its end token, is the separator."""
+
+    file_name = "tokenizer.model"
+
+    def __init__(self, serialized: bytes) -> None:
+        self.serialized = serialized
+        self._model = sentencepiece.SentencePieceProcessor()
+        try:
+            self._model.LoadFromSerializedProto(serialized)
+        except (RuntimeError, ValueError, OSError) as error:
+            raise ValueError("This is not a SentencePiece model.") from error
+        self.vocab_size = self._model.GetPieceSize()
+        self.unknown = self._model.unk_id()
+        self.separator = self._model.bos_id() if self._model.bos_id() >= 0 else self._model.eos_id()
+        if self.separator < 0:
+            raise ValueError("The model has neither <s> nor </s> to end lines with.")
+
+    def _encode_lines(self, lines: list[str]) -> list[list[int]]:
+        if len(lines) < _FEW_LINES:
+            encoded = [self._model.Encode(line) for line in lines]
+        else:
+            encoded = self._model.Encode(lines)
+        return [
+            self._spell_out_marks(line) if _SPACE_MARK in line and self._byte_ids else ids
+            for line, ids in zip(lines, encoded, strict=True)
+        ]
+
+    def _spell_out_marks(self, line: str) -> list[int]:
+        """SentencePiece would read a literal U+2581 as a space, so it is written as its three bytes."""
+        first, *others = line.split(_SPACE_MARK)
+        ids = self.encode(first) if first else [token for token in self.encode("\x01")[:-1]]
+        for part in others:
+            ids += self._byte_ids + self.encode_continuation(part)
+        return ids
+
+    @cached_property
+    def _byte_ids(self) -> list[int]:
+        ids = [self._model.PieceToId(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+        return ids if all(map(self._model.IsByte, ids)) else []
+
+    def _ends(self, line: str, ids: list[int]) -> list[int]:
+        pieces, raw = [self._table[token] for token in ids], line.encode()
+        spelled = b"".join(pieces)
+        if spelled in (raw, b" " + raw):
+            return _character_ends(line, pieces, len(spelled) - len(raw))
+        # The model normalised the line, or met an unknown character: go through its own alignment.
+        normalised, origins = self._model.Normalize(line, with_offsets=True)
+        pieces = [_piece_bytes(piece, _SPACE_MARK) for piece in self._model.EncodeAsPieces(line)]
+        if len(pieces) != len(ids):
+            return self._ends_by_prefix(line, ids)
+        return [origins[end] for end in _character_ends(normalised, pieces, 0)]
+
+    def _ends_by_prefix(self, line: str, ids: list[int]) -> list[int]:
+        return [min(len(self._decode_line(ids[:stop])), len(line)) for stop in range(1, len(ids) + 1)]
+
+    def _decode_line(self, ids: list[int]) -> str:
+        return self._model.Decode(ids)
+
+    def _pieces(self) -> list[bytes]:
+        return list(self._table)
+
+    @cached_property
+    def _table(self) -> list[bytes]:
+        model = self._model
+        return [
+            b"" if model.IsControl(token) or model.IsUnknown(token) else _piece_bytes(model.IdToPiece(token), " ")
+            for token in range(self.vocab_size)
+        ]
+
+
+class JsonTokenizer(Tokenizer):
+    """A `tokenizer.json`. Its templates, padding, truncation and dropout are switched off."""
+
+    file_name = "tokenizer.json"
+
+    def __init__(self, serialized: bytes) -> None:
+        import tokenizers
+
+        self.serialized = serialized
+        try:
+            self._model = tokenizers.Tokenizer.from_str(serialized.decode("utf-8-sig"))
+        except Exception as error:  # The library raises nothing narrower.
+            raise ValueError(f"This is not a tokenizer.json ({error}).") from error
+        model = self._model
+        model.no_padding()
+        model.no_truncation()
+        model.encode_special_tokens = True
+        if isinstance(model.model, tokenizers.models.BPE):
+            model.model.dropout = None
+        self.vocab_size = max(model.get_vocab().values(), default=-1) + 1
+        self._special = {token for token, added in model.get_added_tokens_decoder().items() if added.special}
+        candidates = [*model.encode("").ids, *map(model.token_to_id, _SEPARATORS), *sorted(self._special)]
+        separator = next((token for token in candidates if token is not None), None)
+        if separator is None:
+            raise ValueError("The tokenizer has no special token, such as <s> or <|endoftext|>, to end lines with.")
+        self.separator = separator
+        model.post_processor = None  # Some also trim the offsets.
+        description = json.loads(serialized)
+        name = description["model"].get("unk_token")
+        self.unknown = model.token_to_id(name) if name else description["model"].get("unk_id")
+        self._byte_level = '"ByteLevel"' in json.dumps([description.get("pre_tokenizer"), description.get("decoder")])
+
+    def _encode_lines(self, lines: list[str]) -> list[list[int]]:
+        encoded = [encoding.ids for encoding in self._model.encode_batch_fast(lines)]
+        return [
+            self._aligned(line)[0] if self.separator in ids else ids for line, ids in zip(lines, encoded, strict=True)
+        ]
+
+    def _ends(self, line: str, ids: list[int]) -> list[int]:
+        return self._aligned(line)[1]
+
+    def _aligned(self, line: str) -> tuple[list[int], list[int]]:
+        """Ids and ends. A vocabulary that matches the separator's spelling in text gets it a character at a time."""
+        encoding, ids, ends = self._model.encode(line), [], []
+        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            spelled = [token]
+            if token == self.separator:
+                spelled = [t for char in line[start:end] for t in self._model.encode(char).ids if t != token]
+            ids += spelled
+            ends += [end] * len(spelled)
+        return ids, ends
+
+    def _decode_line(self, ids: list[int]) -> str:
+        return self._model.decode(ids, skip_special_tokens=False)
+
+    def _pieces(self) -> list[bytes]:
+        added = self._model.get_added_tokens_decoder()
+        # Byte-level vocabularies write each byte that does not print as a character from U+0100 on.
+        printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+        hidden = [byte for byte in range(256) if byte not in printable]
+        byte_of = {chr(byte): byte for byte in printable} | {chr(256 + i): byte for i, byte in enumerate(hidden)}
+        anchor = self.encode("a")
+
+        def spell(token: int) -> bytes:
+            piece = self._model.id_to_token(token)
+            if piece is None or token in self._special or token == self.unknown:
+                return b""
+            if token in added:
+                return piece.encode()
+            if self._byte_level:
+                return b"".join(bytes([byte_of[char]]) if char in byte_of else char.encode() for char in piece)
+            if _BYTE_PIECE.fullmatch(piece):
+                return _piece_bytes(piece, " ")
+            return self._decode_line([*anchor, token]).removeprefix(self._decode_line(anchor)).encode()
+
+        return [spell(token) for token in range(self.vocab_size)]
+
+
+def _piece_bytes(piece: str, space: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_MARK, space).encode()
+
+
+def _character_ends(text: str, pieces: list[bytes], added: int) -> list[int]:
+    """Where each piece ends in `text`, which they spell after `added` bytes of their own."""
+    ends = [end - added for end in accumulate(map(len, pieces))]
+    if text.isascii():
+        return ends
+    begun = [0, *accumulate(byte & 0xC0 != 0x80 for byte in text.encode())]
+    return [begun[end] for end in ends]
