@@ -1,18 +1,26 @@
 """Models behind one contract: (state, inputs, masks) to (state, features, info), plus a head."""
 
 from urchin.models.contract import Info, LanguageModel, count_parameters
+from urchin.models.counts import Counts, count
+from urchin.models.gru import GRUConfig
 from urchin.models.heads import DenseHead, Head
-from urchin.models.registry import LanguageModelConfig, ModelConfig
+from urchin.models.registry import LanguageModelConfig
+from urchin.models.spikegpt import RWKVConfig, SpikeGPTConfig, TransformerConfig
 from urchin.models.urchin import Urchin, UrchinConfig
 
 __all__ = [
+    "Counts",
     "DenseHead",
+    "GRUConfig",
     "Head",
     "Info",
     "LanguageModel",
     "LanguageModelConfig",
-    "ModelConfig",
+    "RWKVConfig",
+    "SpikeGPTConfig",
+    "TransformerConfig",
     "Urchin",
     "UrchinConfig",
+    "count",
     "count_parameters",
 ]

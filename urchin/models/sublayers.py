@@ -1,0 +1,107 @@
+"""What SpikeGPT, RWKV and the Transformer share: the norm, the matrix product, the token shift and the channel mix."""
+
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+Precision = Literal["float32", "bfloat16"]
+Mask = Bool[Array, " time"] | None
+
+
+def product(subscripts: str, left: Array, right: Array, precision: Precision) -> Array:
+    """`jnp.einsum`. With bfloat16 the product and its gradients round; whatever reads the result stays wide."""
+    if precision == "float32":
+        return jnp.einsum(subscripts, left, right, precision="highest")
+    return jnp.einsum(subscripts, left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)).astype(left.dtype)
+
+
+def dropout(x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None) -> Float[Array, "*shape"]:
+    """Dropout while there is a key."""
+    return x if key is None or rate == 0 else eqx.nn.Dropout(rate)(x, key=key)
+
+
+class Linear(eqx.Module):
+    """A matrix without a bias."""
+
+    weight: Float[Array, "inputs outputs"]
+    precision: Precision = eqx.field(static=True)
+
+    def __init__(self, inputs: int, outputs: int, precision: Precision, key: PRNGKeyArray) -> None:
+        self.weight, self.precision = 0.01 * jax.random.normal(key, (inputs, outputs)), precision
+
+    def __call__(self, x: Float[Array, "time inputs"]) -> Float[Array, "time outputs"]:
+        return product("ti,io->to", x, self.weight, self.precision)
+
+
+class Norm(eqx.Module):
+    """LayerNorm of each token."""
+
+    scale: Float[Array, " width"]
+    bias: Float[Array, " width"]
+
+    def __init__(self, width: int) -> None:
+        self.scale, self.bias = jnp.ones(width), jnp.zeros(width)
+
+    def __call__(self, x: Float[Array, "time width"]) -> Float[Array, "time width"]:
+        centred = x - x.mean(-1, keepdims=True)
+        return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5) * self.scale + self.bias
+
+
+def shift(
+    last: Float[Array, " width"], x: Float[Array, "time width"], valid: Mask, reset: Mask
+) -> tuple[Float[Array, " width"], Float[Array, "time width"]]:
+    """The input to carry on, and for each token the previous valid input of its document, or zero."""
+    history = jnp.concatenate([last[None], x])
+    source = jnp.arange(len(history))
+    if valid is not None:
+        source = lax.cummax(jnp.where(jnp.append(True, valid), source, 0))
+        history = history[source]
+    if reset is not None:
+        document_start = lax.cummax(jnp.where(jnp.append(reset, False), jnp.arange(len(history)) + 1, 0))
+        history = jnp.where((source >= document_start)[:, None], history, 0)
+    return history[-1], history[:-1]
+
+
+def blend(
+    share: Float[Array, " width"], x: Float[Array, "time width"], previous: Float[Array, "time width"]
+) -> Float[Array, "time width"]:
+    """share * x_t + (1 - share) * x_{t-1}."""
+    return previous + share * (x - previous)
+
+
+def starting_shares(width: int, power: Float[Array, ""]) -> Float[Array, " width"]:
+    """(i / width) ^ power: early channels look back, late ones at the token itself."""
+    return (jnp.arange(width) / width) ** power
+
+
+class ChannelMix(eqx.Module):
+    """sigmoid(W_r blend_r) * W_down relu(W_up blend_k)^2."""
+
+    share_key: Float[Array, " width"]
+    share_gate: Float[Array, " width"]
+    up: Linear
+    down: Linear
+    gate: Linear
+
+    def __init__(self, width: int, layer: Array, depth: int, precision: Precision, key: PRNGKeyArray) -> None:
+        keys = jax.random.split(key, 3)
+        self.share_key = starting_shares(width, 1 - layer / depth)
+        self.share_gate = starting_shares(width, 1 - layer / depth)
+        self.up = Linear(width, 4 * width, precision, keys[0])
+        self.down = Linear(4 * width, width, precision, keys[1])
+        self.gate = Linear(width, width, precision, keys[2])
+
+    def rest(self) -> Float[Array, " width"]:
+        """The input before a document's first."""
+        return jnp.zeros_like(self.share_key)
+
+    def __call__(
+        self, last: Float[Array, " width"], x: Float[Array, "time width"], valid: Mask, reset: Mask
+    ) -> tuple[Float[Array, " width"], Float[Array, "time width"]]:
+        last, previous = shift(last, x, valid, reset)
+        hidden = jnp.square(jax.nn.relu(self.up(blend(self.share_key, x, previous))))
+        return last, jax.nn.sigmoid(self.gate(blend(self.share_gate, x, previous))) * self.down(hidden)
