@@ -1,0 +1,93 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from urchin.dynamics import Neuron, Parallel, Region, RegionConfig, Serial, clamp_signs, spike
+from urchin.dynamics.neurons import softplus, softplus_of_spike
+from urchin.dynamics.surrogates import SURROGATES
+
+HOSTILE = {
+    "huge steps": optax.sgd(1e3),
+    "ascent": optax.chain(optax.adam(1.0), optax.scale(-1)),
+    "decay past zero": optax.chain(optax.add_decayed_weights(3.0), optax.sgd(1.0)),
+}
+
+
+@pytest.fixture(scope="module")
+def region():
+    built = RegionConfig(neurons=10).build(jax.random.key(0))
+    return eqx.tree_at(lambda r: r.synapse.mask, built, jnp.asarray(np.random.default_rng(0).random((10, 10)) < 0.6))
+
+
+@pytest.mark.parametrize("optimiser", HOSTILE.values(), ids=HOSTILE)
+def test_dales_law_and_the_mask_survive_any_optimiser(region, optimiser):
+    signs = np.where(np.arange(10) < 8, 1, -1)[:, None]
+
+    @jax.jit
+    def update(synapse, state):
+        gradient = eqx.filter_grad(lambda s: jnp.sum(signs * s.weights))(synapse)  # asks for every sign to flip
+        updates, state = optimiser.update(gradient, state, eqx.filter(synapse, eqx.is_inexact_array))
+        return eqx.apply_updates(synapse, updates), state
+
+    synapse, crossed = region.synapse, False
+    state = optimiser.init(eqx.filter(synapse, eqx.is_inexact_array))
+    for _ in range(5):
+        synapse, state = update(synapse, state)
+        weights = np.asarray(synapse.weights)
+        assert (signs * weights >= 0).all() and not weights[~np.asarray(region.synapse.mask)].any()
+        crossed |= (np.asarray(synapse.strength) < 0).any()
+    assert crossed or np.abs(weights).max() > 4, "The optimiser was not hostile."
+
+
+def test_clamping_stops_a_weight_at_zero(region):
+    pushed = eqx.tree_at(lambda r: r.synapse.strength, region, replace_fn=lambda strength: strength - 0.1)
+    np.testing.assert_array_equal(clamp_signs(pushed).synapse.strength, np.maximum(pushed.synapse.strength, 0))
+
+
+def test_the_cheap_softplus_forms_match_the_plain_formula_in_value_and_gradient():
+    weight = np.array([-100, -3, -0.1, 0, 0.1, 3, 100], np.float32)
+    spikes = np.array([[0] * 7, [1] * 7], np.float32)
+
+    def value_and_gradient(function):
+        value, pull = jax.vjp(function, jnp.asarray(weight), jnp.asarray(spikes))
+        return value, *pull(jnp.arange(1.0, 15).reshape(2, 7))
+
+    forms = [lambda w, s: jnp.logaddexp(0, w * s), softplus_of_spike, lambda w, s: softplus(w * s)]
+    plain, *cheap = jax.jit(lambda: [value_and_gradient(form) for form in forms])()
+    for form in cheap:
+        for found, expected in zip(form, plain, strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "slope"), [("fast_sigmoid", 1 / 9), ("arctan", 0.288400), ("triangle", 0.5)])
+def test_a_spike_is_a_step_with_its_surrogates_slope(name, slope):
+    step = jax.jit(jax.vmap(jax.value_and_grad(lambda x: spike(x, SURROGATES[name]))))
+    value, gradient = step(np.array([-0.5, 0, 0.5], np.float32))
+    assert value.tolist() == [0, 0, 1]
+    np.testing.assert_allclose(gradient, [slope, 1, slope], rtol=1e-5)
+
+
+@pytest.mark.parametrize("mode", [Serial(), Parallel()], ids=["serial", "parallel"])
+@pytest.mark.parametrize(
+    ("equations", "message"),
+    [
+        (lambda past, x: past.v(0.5, past.v(0.5, x)), "called twice"),
+        (lambda past, x: x, "never called"),
+        (lambda past, x: past.w(0.5, x), "not a state variable"),
+    ],
+)
+def test_a_misuse_of_past_is_named(mode, equations, message):
+    class Misuse(Neuron):
+        def rest(self):
+            return {"v": jnp.zeros(3)}
+
+        def __call__(self, past, current):
+            voltage = equations(past, current)
+            return spike(voltage), voltage
+
+    misused = Region(Misuse())
+    with pytest.raises((ValueError, AttributeError), match=message):
+        jax.eval_shape(lambda: mode(misused, misused.rest(), jnp.ones((4, 3))))
