@@ -2,10 +2,9 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from array import array
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,13 +12,13 @@ import numpy as np
 from jaxtyping import Bool, Int, Integer
 
 from urchin.data.atomic import replacing
-from urchin.data.blocks import Block
-from urchin.data.corpus import Corpus, CorpusFile
+from urchin.data.corpus import Corpus
+from urchin.data.packing import Packer, token_dtype
 from urchin.data.store import cached
 from urchin.data.tokenizer import Tokenizer
 
 _FORMAT = 1  # Raise it when the same corpus and tokenizer would give another entry.
-_CHUNK = 1 << 20  # Characters encoded, or tokens read, at a time.
+_CHUNK = 1 << 20
 
 
 class FileSpan(NamedTuple):
@@ -74,10 +73,6 @@ def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> TokenStream:
     return cached(name, partial(_load, corpus, tokenizer), partial(_build, corpus, tokenizer))
 
 
-def _dtype(tokenizer: Tokenizer) -> str:
-    return "<u2" if tokenizer.vocab_size <= 1 << 16 else "<i4"
-
-
 def _load(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> TokenStream | None:
     try:
         with path.with_suffix(".npz").open("rb") as file, np.load(file) as index:
@@ -88,7 +83,7 @@ def _load(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> TokenStream | Non
                 checksum = zlib.crc32(chunk, checksum)
             if checksum != expected:
                 return None
-            tokens = np.asarray(np.memmap(file, _dtype(tokenizer), "r"))
+            tokens = np.asarray(np.memmap(file, token_dtype(tokenizer), "r"))
     except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
         return None
     files = tuple(FileSpan(file.name, *span) for file, span in zip(corpus.files, spans, strict=True))
@@ -96,35 +91,18 @@ def _load(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> TokenStream | Non
 
 
 def _build(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> None:
-    starts, spans, position, checksum = [], [], 0, 0
+    packer = Packer(tokenizer)
+    starts, spans, position, checksum = array("q"), [], 0, 0
     with replacing(path) as output:
         for file in corpus.files:
-            first, size, in_line = position, 0, False
-            for blocks in _chunks(file):
-                encoded = tokenizer.encode_batch([block.text for block in blocks])
-                for index, block in enumerate(blocks):
-                    if in_line:
-                        encoded[index] = tokenizer.encode_continuation(block.text)
-                    if block.opens_document:
-                        starts.append(position)
-                    position += len(encoded[index])
-                    size += len(block.text.encode())
-                    in_line = block.text[-1] != "\n"
-                content = np.fromiter(chain.from_iterable(encoded), _dtype(tokenizer)).tobytes()
+            first, size = position, 0
+            for block, content in packer.pack(file.blocks()):
+                if block.opens_document:
+                    starts.append(position)
+                position += len(content) // packer.dtype.itemsize
+                size += len(block.text.encode())
                 checksum = zlib.crc32(content, checksum)
                 output.write(content)
             spans.append((first, position, size))
     with replacing(path.with_suffix(".npz")) as output:
         np.savez(output, document_starts=np.array(starts), spans=np.array(spans), checksum=checksum)
-
-
-def _chunks(file: CorpusFile) -> Iterator[list[Block]]:
-    chunk, size = [], 0
-    for block in file.blocks():
-        chunk.append(block)
-        size += len(block.text)
-        if size >= _CHUNK:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

@@ -114,13 +114,17 @@ class Corpus:
         return self._keeping([~mask for mask in aside]), self._keeping(aside)
 
     def trim(self, words: int) -> "Corpus":
-        """At most `words` words, with the same share cut from the end of every file."""
+        """At most `words` words, with the same share cut from every file: documents or stretches from all over it."""
         if self.words <= words:
             return self
-        share, allowed, masks = words / self.words, 0.0, []
+        share, allowed, masks = words / sum(file.words for file in self.files), 0.0, []
+        shuffle = np.random.RandomState(1).permutation
         for file in self.files:
             allowed += share * file.words
-            masks.append(np.cumsum(file.block_words * file.kept) <= allowed + 1e-6)
+            units = file.units()
+            order = np.argsort(shuffle(units.max() + 1)[units], kind="stable")
+            masks.append(np.zeros_like(file.kept))
+            masks[-1][order] = np.cumsum((file.block_words * file.kept)[order]) <= allowed + 1e-6
             allowed -= file.block_words[file.kept & masks[-1]].sum()
         trimmed = self._keeping(masks)
         if not trimmed.files:

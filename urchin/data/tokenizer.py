@@ -46,6 +46,11 @@ class Tokenizer(abc.ABC):
         """Whether awkward text survives a round trip. If not, bits per byte flatter the model."""
         return all(self.decode(self.encode(probe)) == probe for probe in _PROBES)
 
+    @property
+    def space_token(self) -> int | None:
+        """The id of a lone space, if a line's ids are always those of its space-separated words, each encoded alone."""
+        return None
+
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with the separator for each line end. Nothing is prepended or appended."""
         return self.encode_batch([text])[0]
@@ -77,13 +82,11 @@ class Tokenizer(abc.ABC):
         """
         results = []
         for text, ids in zip(texts, self.encode_batch(texts), strict=True):
-            ends, start = [], 0
-            for line in text.split("\n"):
-                if content := line.removesuffix("\r") if start + len(line) < len(text) else line:
-                    first = len(ends)
-                    stop = ids.index(self.separator, first) if start + len(line) < len(text) else len(ids)
-                    ends += [start + max(end, 1) for end in self._ends(content, ids[first:stop])]
-                start += len(line) + 1
+            ends, start, closed = [], 0, [*ids, self.separator]
+            for line in _lines(text):
+                if line_ids := closed[len(ends) : closed.index(self.separator, len(ends))]:
+                    ends += [start + max(end, 1) for end in self._ends(line, line_ids)]
+                start = text.find("\n", start) + 1
                 ends.append(start)
             results.append((ids, ends[:-1]))
         return results

@@ -33,6 +33,12 @@ class SentencePieceTokenizer(Tokenizer):
         if self.separator < 0:
             raise ValueError("The model has neither <s> nor </s> to end lines with.")
 
+    @property
+    def space_token(self) -> int | None:
+        spaces = self.encode(" ")
+        apart = self.lossless and len(spaces) == 2 and not any(b" " in piece[1:] for piece in self._table)
+        return spaces[0] if apart else None
+
     def _encode_lines(self, lines: list[str]) -> list[list[int]]:
         if len(lines) < _FEW_LINES:
             encoded = [self._model.Encode(line) for line in lines]
@@ -46,7 +52,7 @@ class SentencePieceTokenizer(Tokenizer):
     def _spell_out_marks(self, line: str) -> list[int]:
         """SentencePiece would read a literal U+2581 as a space, so it is written as its three bytes."""
         first, *others = line.split(_SPACE_MARK)
-        ids = self.encode(first) if first else [token for token in self.encode("\x01")[:-1]]
+        ids = self.encode(first) if first else self.encode(" ")[1:]  # Only the space that opens a line, if any.
         for part in others:
             ids += self._byte_ids + self.encode_continuation(part)
         return ids

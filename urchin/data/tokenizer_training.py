@@ -3,9 +3,12 @@
 import hashlib
 import io
 import re
+import zlib
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import sentencepiece
 
 from urchin.data.atomic import replacing
@@ -15,15 +18,21 @@ from urchin.data.tokenizer import Tokenizer
 from urchin.data.tokenizer_formats import SentencePieceTokenizer
 from urchin.errors import UrchinError
 
-SMALLEST_VOCABULARY = 260
+SMALLEST_VOCABULARY = 262
 LARGEST_VOCABULARY = 1 << 20
 SAMPLE_BYTES = 64 << 20
 """A larger corpus is sampled evenly, down to this much text."""
-_RECIPE = 1  # Raise it when the same corpus would give another tokenizer.
-_RESERVED = 2 + 256  # <unk>, <s> and the bytes.
+_RECIPE = 2  # Raise it when the same corpus would give another tokenizer.
+_RESERVED = 2 + 256 + 2  # <unk> and <s>, the bytes, the space and the boundary.
 _LONGEST_WORD = 256
-_MOST_DISTINCT_CHARACTERS = 4 << 20  # Of distinct words, which is what the trainer's time and memory follow.
-_NEVER_MERGED = re.compile("[\0-\x1f\u2581\u2585]")  # The last two are SentencePiece's own marks.
+_MOST_CHARACTERS = 3 << 20  # In distinct words, which is what the trainer's time and memory follow.
+_RAREST_CHARACTER = 5e-7  # One that is rarer saves fewer tokens than a merge would, and is spelled in bytes.
+_BOUNDARY = "\x02"
+_NEVER_MERGED = {*map(chr, range(32)), "\u2581", "\u2585"}  # The last two are SentencePiece's own marks.
+_ASCII_MARK = r"!-/:-@\[-`{-~\u2019"
+_MARK = rf"{_ASCII_MARK}\xa1\xab\xbb\xbf\u2010-\u205e\u3000-\u303f\uff01-\uff0f\uff1a-\uff20"
+# A token lies inside letters with at most one mark before them ('s, *MOT), or digits, or marks.
+_RUN = re.compile(rf"[{_ASCII_MARK}]?[^{_MARK}\d{_BOUNDARY}]+|\d+|[{_MARK}]+|{_BOUNDARY}")
 
 
 def train_tokenizer(corpus: Corpus, vocab_size: int = 16_384) -> Tokenizer:
@@ -70,7 +79,7 @@ def _count_words(corpus: Corpus) -> Counter[str]:
 def _train(words: Counter[str], vocab_size: int) -> bytes:
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.Train(
-        sentence_iterator=(f"{word}\t{count}" for word, count in _trainable(words, vocab_size).items()),
+        sentence_iterator=_training_rows(_thinned(words), vocab_size),
         input_format="tsv",
         model_writer=model,
         model_type="bpe",
@@ -81,6 +90,9 @@ def _train(words: Counter[str], vocab_size: int) -> bytes:
         normalization_rule_name="identity",
         remove_extra_whitespaces=False,
         add_dummy_prefix=True,
+        split_by_unicode_script=False,
+        split_by_number=False,
+        pretokenization_delimiter=_BOUNDARY,
         eos_id=-1,
         num_threads=1,
         minloglevel=2,
@@ -88,10 +100,26 @@ def _train(words: Counter[str], vocab_size: int) -> bytes:
     return model.getvalue()
 
 
-def _trainable(words: Counter[str], vocab_size: int) -> Counter[str]:
-    result = Counter({"a": 1})
+def _thinned(words: Counter[str]) -> dict[str, int]:
+    """A bounded sample with the same expected counts: a rare word is dropped, or else stands for several."""
+    counts, lengths = np.array(list(words.values())), np.array(list(map(len, words)))
+    least = 1
+    while (lengths * np.minimum(counts / least, 1)).sum() > _MOST_CHARACTERS:
+        least += 1 + least // 4
+    return {word: max(count, least) for word, count in words.items() if zlib.crc32(word.encode()) % least < count}
+
+
+def _training_rows(words: dict[str, int], vocab_size: int) -> Iterator[str]:
+    """Rows of a word and its count, with a boundary wherever no token may cross."""
+    points = np.frombuffer("".join(words).encode("utf-32-le"), "<u4")
+    counts = np.bincount(points, np.repeat(list(words.values()), list(map(len, words))))
+    present = [point for point in np.flatnonzero(counts).tolist() if chr(point) not in _NEVER_MERGED]
+    commonest = sorted(present, key=lambda point: -counts[point])[: (vocab_size - _RESERVED) // 2]
+    least = _RAREST_CHARACTER * counts.sum()
+    dropped = {*present, *map(ord, _NEVER_MERGED)} - {point for point in commonest if counts[point] >= least}
+    table = dict.fromkeys(dropped, _BOUNDARY)
+    yield f"{_BOUNDARY}\t1"  # The trainer refuses to start with no rows.
     for word, count in words.items():
-        for part in _NEVER_MERGED.split(word):
-            if part:
-                result[part[:_LONGEST_WORD]] += count
-    return result
+        for start in range(0, len(word), _LONGEST_WORD):  # The trainer silently skips long rows.
+            runs = _RUN.findall(word[start : start + _LONGEST_WORD].translate(table))
+            yield f"{_BOUNDARY.join(runs)}\t{count}"
