@@ -1,0 +1,111 @@
+from functools import partial
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from urchin.dynamics import Neuron, Region, RegionConfig, Serial, spike
+from urchin.dynamics.fused import Fused
+from urchin.errors import UrchinError
+
+
+class HardReset(Neuron):
+    """A user's neuron: it reads its own spike, rests away from zero and has a scalar parameter and a plain one."""
+
+    floor: jax.Array
+    decay: jax.Array
+    threshold: float = 0.5
+
+    def rest(self):
+        return {"v": self.floor}
+
+    def __call__(self, past, current):
+        voltage = past.v(self.decay * (1 - past.spikes), current)
+        return spike(voltage - self.threshold), voltage
+
+
+def built(**options):
+    return jax.jit(RegionConfig(**{"neurons": 16} | options).build)(jax.random.key(0))
+
+
+REGIONS = {
+    "lif": built,
+    "no synapse": partial(built, lateral=False),
+    "own neuron, delay 3": lambda: Region(HardReset(jnp.full(16, -0.3), jnp.float32(0.8)), built().synapse, 3),
+}
+
+
+def inputs(region, *batch, time=7):
+    """A state in mid-document, a drive with NaN under its padding, and the two masks."""
+    rng = np.random.default_rng(0)
+    valid, reset = rng.random((*batch, time)) > 0.2, rng.random((*batch, time)) < 0.15
+    width = region.rest().spikes.shape[-1] if region.synapse is None else region.weights.shape[1]
+    drive = np.where(valid[..., None], rng.standard_normal((*batch, time, width), np.float32), np.nan)
+    state = jax.tree.map(lambda x: np.float32(rng.random((*batch, *x.shape)) < 0.3), region.rest())
+    return jax.tree.map(jnp.asarray, (state, drive, valid, reset))
+
+
+def values_and_gradients(run, region, state, drive, *masks):
+    """Every output, and the gradient of a sum that weighs each of their entries differently."""
+
+    def total(arguments):
+        outputs = run(*arguments, *masks)
+        leaves = jax.tree.leaves(eqx.filter(outputs, eqx.is_inexact_array))
+        return sum(x.ravel() @ jnp.cos(jnp.arange(x.size) + i) for i, x in enumerate(leaves)), outputs
+
+    return eqx.filter_grad(total, has_aux=True)((region, state, drive))
+
+
+def over_batch(mode):
+    return lambda region, *sequences: jax.vmap(partial(mode, region))(*sequences)
+
+
+def both(function, *arguments):
+    return [eqx.filter_jit(function)(mode, *arguments) for mode in (Fused(interpret=True), Serial())]
+
+
+@pytest.mark.parametrize("name", REGIONS)
+def test_a_batch_over_two_tiles_has_the_serial_values_and_gradients(name, assert_close):
+    region = REGIONS[name]()
+    found, expected = both(lambda mode, *a: values_and_gradients(over_batch(mode), *a), region, *inputs(region, 19))
+    assert 0 < expected[1][1].spikes.mean() < 1
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize("name", REGIONS)
+def test_both_kernels_lower_for_cuda_with_sixteen_sequences_a_program(name, cuda_kernels):
+    region = REGIONS[name]()
+    kernels = cuda_kernels(partial(values_and_gradients, over_batch(Fused())), region, *inputs(region, 40))
+    assert len(kernels) == 2
+    assert all("tensor<48x7x16xf32>" in kernel for kernel in kernels)
+
+
+def test_one_sequence_without_masks_has_the_serial_values_and_gradients(assert_close):
+    region = built()
+    state, drive, _, _ = inputs(region)
+    assert_close(*both(values_and_gradients, region, state, jnp.nan_to_num(drive)))
+
+
+def test_sequences_that_share_a_tile_keep_their_own_gradients(assert_close):
+    region = built()
+    per_sequence = lambda mode, *a: jax.vmap(partial(values_and_gradients, mode, region))(*a)  # noqa: E731
+    assert_close(*both(per_sequence, *inputs(region, 3)))
+
+
+def test_nested_batches_and_an_ensemble_of_regions_match(assert_close):
+    region = built()
+    ensemble = jax.tree.map(lambda x: jnp.stack([x, x[::-1]]), region)
+    run = lambda mode, regions, *a: jax.vmap(lambda r: over_batch(over_batch(mode))(r, *a))(regions)  # noqa: E731
+    assert_close(*both(run, ensemble, *inputs(region, 2, 3)))
+
+
+@pytest.mark.parametrize(("neurons", "cause"), [(8, "powers of two"), (24, "powers of two"), (256, "fit on chip")])
+def test_a_region_that_the_kernel_cannot_hold_is_refused(neurons, cause):
+    def run():
+        region = built(neurons=neurons)
+        return Fused()(region, region.rest(), jnp.zeros((2, neurons)))
+
+    with pytest.raises(UrchinError, match=cause):
+        jax.eval_shape(run)

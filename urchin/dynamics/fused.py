@@ -1,0 +1,102 @@
+"""The serial mode as one GPU kernel each way. Both trace `serial.step`: no equation is written here."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+from urchin.dynamics.kernel_scan import kernel_scan
+from urchin.dynamics.modes import Mode
+from urchin.dynamics.past import Variables
+from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.serial import step
+from urchin.errors import UrchinError
+
+MAX_LATERAL_WEIGHTS = 128 * 128
+"""64 KiB in float32, which the backward kernel holds twice: as it is and transposed."""
+
+
+class Fused(Mode):
+    """The serial mode as a Pallas kernel that keeps state and lateral weights on chip. It has not run on a GPU yet.
+
+    Args:
+        interpret: Emulate the kernel with ordinary JAX operations, on any device. This is for tests.
+    """
+
+    interpret: bool = eqx.field(static=True, default=False)
+
+    def run(
+        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
+    ) -> tuple[RegionState, Activity]:
+        weights = region.weights
+        sizes = state.spikes.shape[-1], drive.shape[-1]
+        if any(size < 16 or size.bit_count() > 1 for size in sizes):
+            raise UrchinError(
+                f"The fused mode needs powers of two from 16, not {sizes[0]} neurons with {sizes[1]} inputs. "
+                "Use the serial mode."
+            )
+        if weights is not None and weights.size > MAX_LATERAL_WEIGHTS:
+            raise UrchinError(
+                f"{weights.size:,} lateral weights do not fit on chip: the fused mode holds {MAX_LATERAL_WEIGHTS:,}. "
+                "Use the serial mode."
+            )
+        start = _Unstacked(state.variables, tuple(state.spikes))
+        last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
+        state = RegionState(last.variables, jnp.stack(last.spikes))
+        return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
+
+
+class _Unstacked(RegionState):
+    """A state whose delay line is a tuple, because Triton can neither slice nor join arrays."""
+
+    spikes: tuple[Array, ...]  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    def cleared(self, rest: Variables) -> RegionState:
+        return _Unstacked(rest, jax.tree.map(jnp.zeros_like, self.spikes))
+
+    def advanced(self, variables: Variables, spikes: Float[Array, " n"]) -> RegionState:
+        return _Unstacked(variables, (*self.spikes[1:], spikes.astype(self.spikes[0].dtype)))
+
+
+def _step(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
+    return step(*parameters, state, *inputs)
+
+
+@eqx.filter_custom_vjp
+def _run(arguments: PyTree, interpret: bool) -> PyTree:
+    return kernel_scan(_step, *arguments, interpret=interpret)
+
+
+@_run.def_fwd
+def _run_forward(_: PyTree, arguments: PyTree, interpret: bool) -> tuple[PyTree, PyTree]:
+    def remember(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
+        after, trace = _step(parameters, state, inputs)
+        return after, (state, trace)
+
+    last, (states, trace) = kernel_scan(remember, *arguments, interpret=interpret)
+    return (last, trace), (states, last, trace)
+
+
+@_run.def_bwd
+def _run_backward(saved: PyTree, cotangents: PyTree, _: PyTree, arguments: PyTree, interpret: bool) -> PyTree:
+    """Only the state's cotangent must pass from token to token, so the kernel carries nothing else.
+
+    Given that, the tokens are independent, and the gradients of parameters and drive are a few large products.
+    """
+    states, *outputs = saved
+    parameters, _, inputs = arguments
+    d_last, d_trace = eqx.combine(cotangents, jax.tree.map(jnp.zeros_like, tuple(outputs)))
+
+    def retreat(parameters: PyTree, d_after: RegionState, token: PyTree) -> tuple[RegionState, RegionState]:
+        state, inputs, d_trace = token
+        pull_back = jax.vjp(lambda state: _step(parameters, state, inputs), state)[1]
+        return pull_back((d_after, d_trace))[0], d_after
+
+    tokens = states, inputs, d_trace
+    d_start, d_afters = kernel_scan(retreat, parameters, d_last, tokens, reverse=True, interpret=interpret)
+
+    def every_step(parameters: PyTree, inputs: PyTree) -> PyTree:
+        return jax.vmap(lambda state, inputs: _step(parameters, state, inputs))(states, inputs)
+
+    d_parameters, d_inputs = eqx.filter_vjp(every_step, parameters, inputs)[1]((d_afters, d_trace))
+    return d_parameters, d_start, d_inputs
