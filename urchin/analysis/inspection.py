@@ -1,0 +1,117 @@
+"""The sections of a page that look inside a language model."""
+
+import msgspec
+import numpy as np
+
+from urchin.analysis import plots
+from urchin.analysis.activity import RegionActivity
+from urchin.analysis.energy import PRICES, Prices, estimate_energy
+from urchin.analysis.operations import Operations
+from urchin.analysis.pages import Page
+from urchin.analysis.recording import Recording, record, record_settling
+from urchin.errors import UrchinError
+from urchin.runs.text_model import TextModel
+
+TEXT = (
+    "The little girl opened the door and looked into the garden. Her dog was asleep under the old tree, "
+    "so she called his name. Do you want to go for a walk? she asked."
+)
+MOST_TOKENS = 4096
+MOST_REGIONS = 3
+DARKEST_BITS = 16
+
+
+def add_reading(page: Page, reader: TextModel, text: str = TEXT, activity: list[RegionActivity] | None = None) -> None:
+    """Add the text's surprisal and what the neurons did. Firing rates are those of `activity`, or else of the text."""
+    if (length := len(reader.tokenizer.encode(text))) > MOST_TOKENS:
+        raise UrchinError(f"The text has {length:,} tokens, and a page shows up to {MOST_TOKENS:,}. Give a part of it.")
+    recording = record(reader, text)
+    _add_surprisal(page, recording)
+    count = len(recording.regions)
+    for region in np.linspace(0, count - 1, min(count, MOST_REGIONS)).round().astype(int).tolist():
+        page.heading("Neurons" if count == 1 else f"Region {region}")
+        _add_region(page, recording, region, activity[region].rates if activity else None)
+    if count > MOST_REGIONS:
+        page.paragraph(f"Of {count} regions, the first, a middle one and the last are drawn.")
+    flips = record_settling(reader, text) if count else {}
+    if flips or activity:
+        page.heading("Firing and settling")
+    if activity:
+        page.paragraph("Measured on windows of up to 256 tokens of the dev text, or of the text given as data.")
+        page.table([_activity_row(index, region) for index, region in enumerate(activity)])
+    if flips:
+        caption = "Spikes that each sweep of the parallel mode changes on the text. Zero certifies the serial result."
+        with page.figure(caption, 6, 2.4) as figure:
+            plots.plot_settling(figure.subplots(), flips)
+
+
+def add_cost(page: Page, operations: Operations, prices: Prices = PRICES) -> None:
+    """Add the counts and, apart from them, the energy that they would take at `prices`."""
+    page.heading("Cost of a token")
+    names = {
+        "dense": "synaptic operations, zeros included",
+        "head": "of them in the head",
+        "effective_macs": "effective multiply-accumulates",
+        "effective_acs": "effective accumulates, driven by spikes",
+        "neuron_updates": "neuron updates",
+        "activation_sparsity": "share of them without a spike",
+        "weight_bytes": "bytes of weights",
+        "state_bytes": "bytes of state",
+    }
+    counts = msgspec.structs.asdict(operations)
+    page.table([{"count": name, "value": counts[field]} for field, name in names.items()])
+    energy = estimate_energy(operations, prices)
+    page.paragraph(
+        f"At {prices.mac:g} pJ a multiply-accumulate, {prices.ac:g} pJ an accumulate and {prices.neuron_update:g} pJ a "
+        f"neuron update, the arithmetic would take {energy.dense / 1e6:.3g} µJ on dense hardware and "
+        f"{energy.event_driven / 1e6:.3g} µJ on event-driven hardware. These are estimates without memory traffic. "
+        "Only products whose inputs are spikes are priced as accumulates."
+    )
+
+
+def add_samples(page: Page, reader: TextModel) -> None:
+    """Add a few texts drawn from the model."""
+    page.heading("Samples")
+    page.paragraph("Drawn at temperature 1 from an empty prompt, with seeds 0, 1 and 2.")
+    for seed in range(3):
+        page.verbatim(reader.generate(tokens=48, seed=seed))
+
+
+def _add_surprisal(page: Page, recording: Recording) -> None:
+    page.heading("Surprisal")
+    page.paragraph(
+        f"The text costs {recording.bits.mean():.2f} bits a token. The shade deepens up to {DARKEST_BITS} bits: "
+        "point at a token for its value."
+    )
+    # Tokens that share a character are shown as one.
+    starts = [index for index, label in enumerate(recording.labels) if label or index == 0]
+    pieces = zip(starts, np.add.reduceat(recording.bits, starts).tolist(), strict=True)
+    page.shaded((recording.labels[start], min(1.0, bits / DARKEST_BITS), f"{bits:.1f} bits") for start, bits in pieces)
+
+
+def _add_region(page: Page, recording: Recording, region: int, rates: list[float] | None) -> None:
+    shown = len(recording.labels[plots.TOKENS])
+    with page.figure(f"Spikes, and voltages with a dot at each spike, over the first {shown} tokens.", 10, 6) as figure:
+        above, below = figure.subplots(2, height_ratios=(3, 2))
+        plots.plot_raster(above, recording, region)
+        plots.plot_voltages(below, recording, region)
+    recorded = recording.regions[region]
+    panels = {"firing rates": lambda axes: plots.plot_rates(axes, recording, region, rates)}
+    if recorded.time_constants:
+        panels["time constants"] = lambda axes: plots.plot_time_constants(axes, recording, region)
+    if recorded.weights is not None:
+        panels["lateral weights"] = lambda axes: plots.plot_connectome(axes, recording, region)
+    with page.figure(f"{', '.join(panels).capitalize()}.", 10 / 3 * len(panels), 2.8) as figure:
+        for axes, draw in zip(figure.subplots(1, len(panels), squeeze=False).flat, panels.values(), strict=True):
+            draw(axes)
+
+
+def _activity_row(index: int, region: RegionActivity) -> dict[str, object]:
+    return {
+        "region": index,
+        "mean rate": region.mean_rate,
+        "share that never fire": region.never_fire,
+        "share that always fire": region.always_fire,
+        "mean sweeps": region.mean_sweeps or None,
+        "most sweeps": region.max_sweeps or None,
+    }

@@ -1,0 +1,82 @@
+"""Lesions and clamps. Each returns a new model, which runs in both modes and goes wherever a model goes."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from urchin.dynamics import Neuron, Past, Variables
+from urchin.errors import UrchinError
+from urchin.models import LanguageModel
+
+Model = TypeVar("Model", bound=LanguageModel)
+Selection = int | np.integer | Sequence[int] | np.ndarray | Array
+"""One index, several, or a Boolean mask."""
+
+
+class Clamped(Neuron):
+    """A population in which the outputs of the `held` neurons are replaced. Their state variables run on."""
+
+    inner: Neuron
+    held: Bool[Array, " n"]
+    spikes: Float[Array, " n"] | None
+    voltage: Float[Array, " n"] | None
+
+    def rest(self) -> Variables:
+        return self.inner.rest()
+
+    def __call__(
+        self, past: Past, current: Float[Array, "*time inputs"]
+    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
+        spikes, voltage = self.inner(past, current)
+        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage)
+
+    def _hold(self, value: Array | None, free: Array) -> Array:
+        return free if value is None else jnp.where(self.held, value.astype(free.dtype), free)
+
+
+def clamp(
+    model: Model, neurons: Selection, *, firing: bool | None = None, voltage: ArrayLike | None = None, region: int = 0
+) -> Model:
+    """Hold some neurons' outputs. An output that is not named stays free: a held voltage causes no spike.
+
+    Args:
+        model: Any model with spiking regions.
+        neurons: Their indices, or a Boolean mask.
+        firing: True makes them fire at every token, False at none. This is what other neurons hear.
+        voltage: The voltage that the layers after the region read: one value, or one for each chosen neuron.
+        region: An index into `model.regions`.
+    """
+    if firing is None and voltage is None:
+        raise UrchinError("Nothing to clamp: give firing=, voltage= or both.")
+    if not 0 <= region < len(model.regions):
+        raise UrchinError(f"There is no region {region}: the model has {len(model.regions)}, counted from 0.")
+    chosen = model.regions[region]
+    if sum(other is chosen for other in model.regions) > 1:
+        raise UrchinError(f"Region {region} cannot be clamped alone: this model's layers share one neuron module.")
+    size = chosen.rest().spikes.shape[-1]
+    indices = _indices(neurons, size)
+    wrapper = Clamped(
+        chosen.neuron,
+        jnp.zeros(size, bool).at[indices].set(True),
+        None if firing is None else jnp.full(size, float(firing)),
+        None if voltage is None else jnp.zeros(size).at[indices].set(voltage),
+    )
+    return eqx.tree_at(lambda tree: tree.regions[region].neuron, model, wrapper)
+
+
+def lesion(model: Model, neurons: Selection, *, region: int = 0) -> Model:
+    """Remove some neurons: they never fire, and their voltage reads as zero."""
+    return clamp(model, neurons, firing=False, voltage=0.0, region=region)
+
+
+def _indices(neurons: Selection, size: int) -> np.ndarray:
+    """JAX would drop an index that is out of range without a word."""
+    given = np.atleast_1d(neurons)
+    try:
+        return np.arange(size)[given if given.size else given.astype(int)]
+    except IndexError as error:
+        raise UrchinError(f"Choose among the region's {size} neurons, by index or by mask: {error}.") from None

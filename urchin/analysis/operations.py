@@ -1,0 +1,86 @@
+"""What one token costs in the serial mode, by NeuroBench's definitions. Prices are in `urchin.analysis.energy`."""
+
+import equinox as eqx
+import jax
+import msgspec
+import numpy as np
+from jaxtyping import Array, Bool, Integer, PyTree
+
+from urchin.analysis.products import Product, count_products
+from urchin.models import LanguageModel
+
+
+class Operations(msgspec.Struct, frozen=True):
+    """Means per token, the head included. Biases, table look-ups and elementwise work are not synaptic operations.
+
+    Args:
+        dense: Every multiplication in a matrix product, zeros included. This is what a CPU or a GPU computes.
+        effective_macs: Multiply-accumulates of a nonzero real activation with a nonzero weight.
+        effective_acs: Accumulates of a spike with a nonzero weight.
+        real_valued: The part of `dense` whose activations are not spikes.
+        head: The part of `dense` that computes every logit.
+        neuron_updates: Spiking neurons that advance one step.
+        activation_sparsity: The share of those updates that end without a spike. None without spiking neurons.
+        weight_bytes: The size of the model's arrays.
+        state_bytes: The size of what one stream carries from token to token.
+    """
+
+    dense: int
+    effective_macs: float
+    effective_acs: float
+    real_valued: int
+    head: int
+    neuron_updates: int
+    activation_sparsity: float | None
+    weight_bytes: int
+    state_bytes: int
+
+
+def count_operations(
+    model: LanguageModel,
+    tokens: Integer[np.ndarray | Array, "windows length"],
+    reset: Bool[np.ndarray | Array, "windows length"] | None = None,
+) -> Operations:
+    """Run the model one token at a time, each window from rest, and count the matrix products that it makes.
+
+    A product counts as spike-driven only if its activations are binary at every token.
+    """
+    body, head, rates = jax.device_get(_measure(model, tokens, reset))
+    spiking = [product for product in body + head if product.binary.all()]
+    real = [product for product in body + head if not product.binary.all()]
+    sizes = [jax.eval_shape(region.rest).spikes.shape[-1] for region in model.regions]
+    spikes = sum(float(count.mean(dtype=np.float64)) for count in rates)
+    return Operations(
+        dense=sum(product.dense for product in body + head),
+        effective_macs=_mean_effective(real),
+        effective_acs=_mean_effective(spiking),
+        real_valued=sum(product.dense for product in real),
+        head=sum(product.dense for product in head),
+        neuron_updates=sum(sizes),
+        activation_sparsity=1 - spikes / sum(sizes) if sizes else None,
+        weight_bytes=count_bytes(model),
+        state_bytes=count_bytes(jax.eval_shape(model.rest)),
+    )
+
+
+def count_bytes(tree: PyTree) -> int:
+    """The size of a tree's arrays, or of the arrays that its shapes describe."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
+
+
+def _mean_effective(products: list[Product]) -> float:
+    return float(sum(product.effective.mean(dtype=np.float64) for product in products))
+
+
+@eqx.filter_jit
+def _measure(
+    model: LanguageModel, tokens: Array, reset: Array | None
+) -> tuple[list[Product], list[Product], list[Array]]:
+    def step(state: PyTree, inputs: tuple[Array, Array | None]) -> tuple[PyTree, PyTree]:
+        token, first = jax.tree.map(lambda x: x[None], inputs)
+        (state, features, info), products = count_products(lambda *given: model(*given), state, token, None, first)
+        return state, (features[0], products, [activity.spikes.sum() for activity in info.activity])
+
+    features, body, spikes = jax.vmap(lambda *inputs: jax.lax.scan(step, model.rest(), inputs)[1])(tokens, reset)
+    head = jax.vmap(jax.vmap(lambda row: count_products(lambda given: model.head(given), row)[1]))(features)
+    return body, head, spikes

@@ -1,0 +1,125 @@
+"""One self-contained HTML page. Whatever is added to it is escaped, so text stays text."""
+
+import base64
+import io
+import math
+import numbers
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from urchin.data.atomic import write_atomically
+
+_SHELL = Markup("""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 62rem; margin: 2rem auto;
+  padding: 0 1rem; overflow-wrap: anywhere }}
+h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #d5d9e0 }}
+nav a {{ margin-right: 1rem; color: #1f5fa8; white-space: nowrap }}
+figure {{ margin: 1.5rem 0 }} figcaption {{ color: #566070; font-size: .9rem }} img {{ max-width: 100% }}
+.scroll {{ overflow-x: auto; margin: 1rem 0 }} table {{ border-collapse: collapse; overflow-wrap: normal }}
+th, td {{ padding: .2rem .8rem; text-align: left; border-bottom: 1px solid #e6e9ee }}
+.number {{ text-align: right; font-variant-numeric: tabular-nums }}
+pre {{ white-space: pre-wrap; font: inherit; background: #f6f7f9; padding: .6rem .9rem; border-radius: 4px }}
+pre span {{ border-right: 1px solid #fff; padding: .15rem 0 }}
+</style></head>
+<body><h1>{title}</h1>
+<nav>{contents}</nav>
+{body}
+</body></html>
+""")
+
+_PLOT_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, with fonts for any script
+    "svg.hashsalt": "urchin",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+class Page:
+    """A page that is built from top to bottom. It needs no network and runs no script."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._links: list[Markup] = []
+        self._parts: list[Markup] = []
+
+    def heading(self, text: str) -> None:
+        """Start a section, and list it at the top."""
+        self._links.append(Markup('<a href="#s{}">{}</a>').format(len(self._links), text))
+        self._add('<h2 id="s{}">{}</h2>', len(self._links) - 1, text)
+
+    def paragraph(self, text: str) -> None:
+        """Add prose."""
+        self._add("<p>{}</p>", text)
+
+    def verbatim(self, text: str) -> None:
+        """Add text with its spaces and line ends kept."""
+        self._add("<pre>\n{}</pre>", text)
+
+    def shaded(self, pieces: Iterable[tuple[str, float, str]]) -> None:
+        """Add text from (piece, shade between 0 and 1, tooltip)."""
+        span = Markup('<span style="background: rgba(235, 104, 52, {:.2f})" title="{}">{}</span>')
+        self._add("<pre>\n{}</pre>", Markup().join(span.format(0.8 * shade, tip, text) for text, shade, tip in pieces))
+
+    def table(self, rows: Sequence[Mapping[str, object]]) -> None:
+        """Add a table with a column for each key. A data frame fits as `frame.to_dict("records")`."""
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        numeric = {column for row in rows for column, value in row.items() if isinstance(value, numbers.Real)}
+
+        def line(tag: str, cells: Mapping[str, object]) -> Markup:
+            cell = Markup('<{0} class="{1}">{2}</{0}>')
+            shown = (cell.format(tag, "number" if c in numeric else "", format_value(cells.get(c))) for c in columns)
+            return Markup("<tr>{}</tr>\n").format(Markup().join(shown))
+
+        header = line("th", {column: column for column in columns})
+        self._add('<div class="scroll"><table>{}{}</table></div>', header, Markup().join(line("td", r) for r in rows))
+
+    @contextmanager
+    def figure(self, caption: str, width: float = 10, height: float = 3) -> Iterator[Figure]:
+        """Add what is drawn inside `with page.figure(caption) as figure`. Sizes are in inches."""
+        drawing = io.BytesIO()
+        with mpl.rc_context(_PLOT_STYLE), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            figure = Figure(figsize=(width, height), layout="constrained")
+            yield figure
+            figure.savefig(drawing, format="svg", metadata={"Date": None})
+        image = '<figure><img alt="{0}" src="data:image/svg+xml;base64,{1}"><figcaption>{0}</figcaption></figure>'
+        self._add(image, caption, base64.b64encode(drawing.getvalue()).decode())
+
+    def html(self) -> str:
+        """The whole page."""
+        contents, body = Markup(" ").join(self._links), Markup("\n").join(self._parts)
+        return str(_SHELL.format(title=self._title, contents=contents, body=body))
+
+    def write(self, path: str | Path) -> None:
+        """Save the page."""
+        write_atomically(path, self.html())
+
+    def _add(self, template: str, *values: object) -> None:
+        self._parts.append(Markup(template).format(*values))
+
+
+def format_value(value: object) -> str:
+    """A table's cell: numbers to about four digits, and a dash for what is missing."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, numbers.Integral):
+        return f"{int(value):,}"
+    if isinstance(value, numbers.Real):
+        return f"{float(value):,.0f}" if 1e3 <= abs(float(value)) < 1e9 else f"{float(value):.4g}"
+    return str(value)

@@ -1,0 +1,36 @@
+"""Callbacks for `fit` that copy the metrics to TensorBoard or Weights & Biases. Neither package is required."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from urchin.errors import UrchinError
+
+
+@contextmanager
+def tensorboard(folder: str | Path) -> Iterator[Callable[[int, dict[str, float]], None]]:
+    """Write event files into `folder`: `with tensorboard("runs/logs") as log: fit(..., callbacks=[log])`."""
+    # An absolute path, because the writer takes what stands before a colon for a cloud service.
+    with closing(_require("tensorboardX").SummaryWriter(str(Path(folder).resolve()))) as writer:
+
+        def log(step: int, metrics: dict[str, float]) -> None:
+            for name, value in metrics.items():
+                writer.add_scalar(name, value, step)
+
+        yield log
+
+
+@contextmanager
+def wandb(project: str | None = None, name: str | None = None) -> Iterator[Callable[[int, dict[str, float]], None]]:
+    """Log to a new Weights & Biases run. Its own `WANDB_*` environment variables set everything else."""
+    with _require("wandb").init(project=project, name=name) as run:
+        yield lambda step, metrics: run.log(dict(metrics), step=step)
+
+
+def _require(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise UrchinError(f"This tracker needs {package} ({error}): run `pip install {package}`.") from error
