@@ -6,3 +6,7 @@ class UrchinError(ValueError):
 
     The command line prints it without a traceback.
     """
+
+
+class DivergedError(UrchinError):
+    """The training loss stopped being finite."""

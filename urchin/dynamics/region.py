@@ -19,6 +19,14 @@ class RegionState(eqx.Module):
     spikes: Float[Array, "*batch delay n"]
     """The spikes still on their way, oldest first."""
 
+    def cleared(self, rest: Variables) -> "RegionState":
+        """The state with its variables at `rest` and no spike on its way."""
+        return RegionState(rest, jnp.zeros_like(self.spikes))
+
+    def advanced(self, variables: Variables, spikes: Float[Array, " n"]) -> "RegionState":
+        """The state one token later: `spikes` set out and the oldest have arrived."""
+        return RegionState(variables, jnp.concatenate([self.spikes[1:], spikes[None].astype(self.spikes.dtype)]))
+
 
 class Settling(eqx.Module):
     """How the transmission loop ended. The serial mode has no loop and reports zeros."""

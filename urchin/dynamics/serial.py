@@ -23,7 +23,7 @@ def step(
 ) -> tuple[RegionState, Trace]:
     """Advance one token. With `pinned`, take its values and contribute only derivatives."""
     if reset is not None:
-        state = _select(reset, region.rest(), state)
+        state = _select(reset, state.cleared(region.rest().variables), state)
 
     def solve(name: str, decay: Array, charge: Array) -> Array:
         value = (decay * state.variables[name] + charge).astype(state.variables[name].dtype)
@@ -32,7 +32,7 @@ def step(
     spikes, voltage, variables = region.respond(solve, lambda ago: state.spikes[-ago], weights, drive)
     if pinned is not None:
         spikes = _pin(spikes, pinned[0])
-    after = RegionState(variables, jnp.concatenate([state.spikes[1:], spikes[None].astype(state.spikes.dtype)]))
+    after = state.advanced(variables, spikes)
     if valid is not None:
         after = _select(valid, after, state)
         spikes, voltage = jnp.where(valid, spikes, 0), jnp.where(valid, voltage, 0)

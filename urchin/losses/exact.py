@@ -11,10 +11,11 @@ from urchin.models import Head
 def token_losses(
     head: Head, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
 ) -> Float[Array, " tokens"]:
-    """-ln p(target) for each token. Every reported loss and score comes from here."""
-
-    def one(row: tuple[Array, Array]) -> Array:
-        logits = head(row[0])
-        return jax.nn.logsumexp(logits) - logits[row[1]]
-
-    return lax.map(one, (features, jnp.asarray(targets)), batch_size=128)
+    """-ln p(target) for each token, at full precision. Every reported loss and score comes from here."""
+    count = len(features)
+    blocks = -(-count // 1024)
+    size = -(-count // blocks)
+    padding = blocks * size - count
+    features = jnp.pad(features, ((0, padding), (0, 0))).reshape(blocks, size, -1)
+    targets = jnp.pad(targets, (0, padding)).reshape(blocks, size)
+    return lax.map(jax.checkpoint(lambda block: -head.log_probability(*block)), (features, targets)).ravel()[:count]

@@ -36,6 +36,8 @@ class Info(eqx.Module):
 class LanguageModel(eqx.Module):
     """A causal model of one sequence. Use `jax.vmap` for a batch. `head` turns its features into probabilities."""
 
+    embedding: eqx.AbstractVar[Array | None]
+    """The very array that token ids index, or None if they index the head's weights."""
     head: eqx.AbstractVar[Head]
 
     @property

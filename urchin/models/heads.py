@@ -5,7 +5,11 @@ import abc
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jax import lax
+from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
+
+VOCABULARY_BLOCK = 1024
+"""Logits are made this many tokens wide at a time, so that they stay in the processor's cache."""
 
 
 class Head(eqx.Module):
@@ -27,6 +31,12 @@ class Head(eqx.Module):
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
         """Every token's logit."""
 
+    @abc.abstractmethod
+    def log_probability(
+        self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
+    ) -> Float[Array, " tokens"]:
+        """ln p(target) for each row."""
+
     def sample(self, features: Float[Array, " width"], key: PRNGKeyArray) -> Int[Array, ""]:
         """One token, drawn from the model's own distribution."""
         return draw(self(features), key)
@@ -41,6 +51,31 @@ class DenseHead(Head):
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
         logits = jnp.einsum("...d,vd->...v", features, self.weight, precision="highest")
         return logits if self.bias is None else logits + self.bias
+
+    def log_probability(
+        self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
+    ) -> Float[Array, " tokens"]:
+        def normaliser(block: DenseHead) -> Array:
+            return jax.nn.logsumexp(block(features), axis=-1)
+
+        whole = self.vocab_size - self.vocab_size % VOCABULARY_BLOCK
+        parts = [normaliser(self.rows(slice(whole, None)))[None]] if whole < self.vocab_size else []
+        if whole:
+            blocks = jax.tree.map(lambda x: x[:whole].reshape(-1, VOCABULARY_BLOCK, *x.shape[1:]), self)
+            parts.append(lax.map(normaliser, blocks))
+        return self.logit_of(features, targets) - jax.nn.logsumexp(jnp.concatenate(parts), axis=0)
+
+    def logit_of(
+        self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
+    ) -> Float[Array, " tokens"]:
+        """Each row's logit for its own target."""
+        chosen = self.rows(targets)
+        logits = (features * chosen.weight).sum(-1)
+        return logits if chosen.bias is None else logits + chosen.bias
+
+    def rows(self, tokens: Array | slice) -> "DenseHead":
+        """The head of a part of the vocabulary."""
+        return jax.tree.map(lambda x: x[tokens], self)
 
 
 def draw(logits: Float[Array, " vocab"], key: PRNGKeyArray) -> Int[Array, ""]:

@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from urchin.dynamics import Mode
+
+
+def positive_int(text: str) -> int:
+    """A whole number above zero, which may be written as 3e6."""
+    value = positive_float(text)
+    if not value.is_integer():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(value)
+
+
+def positive_float(text: str) -> float:
+    """A finite number above zero."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+    return value
+
+
+def seed(text: str) -> int:
+    """A seed that JAX and NumPy both take whole."""
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
+    return int(text)
+
+
+def add_run(parser: argparse.ArgumentParser, checkpoint: bool = False) -> None:
+    """The positional RUN, and optionally `--checkpoint`."""
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    if checkpoint:
+        parser.add_argument("--checkpoint", help="use this checkpoint, such as chck_10M, not the final weights")
+
+
+def add_mode(parser: argparse.ArgumentParser) -> None:
+    """`--mode` and `--sweeps`, for `mode_of`."""
+    parser.add_argument("--mode", choices=("serial", "parallel"), help="how the spiking regions run (default: serial)")
+    parser.add_argument(
+        "--sweeps", type=positive_int, help="sweep the parallel mode exactly this often, instead of until it settles"
+    )
+
+
+def mode_of(args: argparse.Namespace) -> "Mode":
+    """The mode that the options ask for."""
+    from urchin.dynamics import Parallel, Serial
+    from urchin.errors import UrchinError
+
+    if args.mode == "serial" and args.sweeps:
+        raise UrchinError("The serial mode has no sweeps: drop --sweeps, or use --mode parallel.")
+    return Parallel(args.sweeps, chunk=256) if args.mode == "parallel" or args.sweeps else Serial()
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    """`--json`."""
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
+
+
+def print_json(value: Any) -> None:
+    """Print one line of JSON. A number that is not finite becomes null."""
+    print(msgspec.json.encode(value).decode())

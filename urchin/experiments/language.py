@@ -1,0 +1,195 @@
+"""Train a language model on a corpus, score it on dev text, and leave a run folder."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+
+from urchin.analysis.activity import measure_activity, sample_windows
+from urchin.data.batches import batches, steps_per_epoch
+from urchin.data.cache import TokenStream, tokenize
+from urchin.data.corpus import Corpus
+from urchin.data.tokenizer import Tokenizer
+from urchin.data.tokenizer_training import train_tokenizer
+from urchin.data.tracks import Track
+from urchin.errors import UrchinError
+from urchin.experiments.presets import PRESETS, TrainConfig
+from urchin.models import LanguageModelConfig, count_parameters
+from urchin.runs import language
+from urchin.runs.folder import Run
+from urchin.runs.text_model import TextModel
+from urchin.training import Callback, Placement, TrainState, fit, make_step
+from urchin.training.devices import is_first_host, largest_among_hosts
+from urchin.training.step import Step
+
+SLIGHTLY_OVER = 1.05
+
+
+class Request(msgspec.Struct, frozen=True):
+    """What run.json holds. Text and tokenizer stand as fingerprints, so that a change in them is noticed."""
+
+    settings: TrainConfig
+    track: str | None
+    train_text: str
+    dev_text: str
+    tokenizer: str | None
+
+
+class Plan(NamedTuple):
+    """The arguments of `fit` that a `TrainConfig` decides."""
+
+    start: Callable[[], TrainState]
+    step: Step
+    steps: int
+
+
+def train_language_model(
+    out: str | Path,
+    train: Corpus,
+    dev: Corpus | None = None,
+    config: TrainConfig = PRESETS["tuned"],
+    *,
+    tokenizer: Tokenizer | None = None,
+    track: Track | None = None,
+    official: bool = False,
+    callbacks: Sequence[Callback] = (),
+    placement: Placement = Placement(),
+) -> Run:
+    """Train in the folder `out`, or resume there, and write the summary. A finished run is returned as it is.
+
+    Args:
+        out: A new folder, or one that this same call was training in.
+        train: The training text.
+        dev: The text to score. By default it is set aside from `train` before anything is fitted.
+        config: A preset, or one changed with `with_settings`.
+        tokenizer: By default a lossless BPE tokenizer is trained on the training text.
+        track: A BabyLM track. Text up to 5% over its budget is trimmed, checkpoints are kept by words seen, and the
+            summary's `notes` list every departure from its rules.
+        official: Whether `train` is that track's own corpus.
+        callbacks: Each gets the step and the row whenever metrics are logged.
+        placement: The devices to train on.
+    """
+    config = config.with_settings({})
+    if config.batch_size % (config.accumulate * placement.devices):
+        raise UrchinError(
+            f"A batch of {config.batch_size} rows does not divide among {placement.devices} device(s) and "
+            f"{config.accumulate} accumulated part(s). Change batch_size."
+        )
+    if dev is None:
+        train, dev = train.split_dev()
+    if track is not None and train.words <= SLIGHTLY_OVER * track.budget:
+        train = train.trim(track.budget)
+    request = Request(
+        config,
+        None if track is None else track.name,
+        train.fingerprint,
+        dev.fingerprint,
+        None if tokenizer is None else tokenizer.fingerprint,
+    )
+    with _claim_on_first_host(out, request) as run:
+        if run.summary() and run.weights.exists():
+            return run
+        own_tokenizer = tokenizer is None
+        if language.is_described(run):
+            tokenizer = language.read_description(run)[1]
+        _say(f"Tokenizing {train.words:,} words.")
+        tokenizer = tokenizer or train_tokenizer(train, config.model.vocab_size)
+        stream = tokenize(train, tokenizer)
+        model, counts = msgspec.structs.replace(config.model, vocab_size=tokenizer.vocab_size), stream.counts()
+        start, step, steps = plan_training(config, model, counts)
+        if is_first_host():
+            language.describe(run, model, tokenizer, counts)
+
+        per_step, per_epoch = (
+            config.batch_size * config.length,
+            steps_per_epoch(stream, config.batch_size, config.length),
+        )
+        notes = [] if track is None else _notes(track, train.words, steps / per_epoch, official, own_tokenizer)
+        _say(*notes)
+        fitted = fit(
+            run,
+            start,
+            step,
+            batches(stream, config.batch_size, config.length, config.seed, (jax.process_index(), jax.process_count())),
+            steps,
+            tokens_per_step=per_step,
+            measure=config.objective.measure,
+            milestones=None if track is None else track.milestone_steps(train.words, per_epoch, steps),
+            callbacks=callbacks,
+            placement=placement,
+        )
+        if is_first_host():
+            _say("Scoring the dev text.")
+            figures = {
+                "parameters": count_parameters(fitted.model),
+                "steps": steps,
+                "tokens": steps * per_step,
+                "seconds": fitted.seconds,
+                "tokens_per_second": steps * per_step / fitted.seconds,
+                "words": train.words,
+                "epochs": steps / per_epoch,
+                "track": request.track,
+                "within_budget": None if track is None else not track.breaches(train.words, steps / per_epoch),
+                "notes": notes,
+            }
+            run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
+    return run
+
+
+def plan_training(config: TrainConfig, model: LanguageModelConfig, counts: np.ndarray) -> Plan:
+    """What `fit` needs, for a text with these token counts."""
+    per_step = config.batch_size * config.length
+    epoch = math.ceil(counts.sum() / per_step)
+    steps = math.ceil(config.tokens / per_step if config.tokens else round(config.epochs * epoch, 6)) or 1
+    optimiser = config.optimiser.build(steps)
+    log_unigram = np.log((counts + 1) / (counts + 1).sum())
+
+    def start() -> TrainState:
+        model_key, key = jax.random.split(jax.random.key(config.seed))
+        return TrainState.new(model.build(model_key, jnp.asarray(log_unigram)), optimiser, key)
+
+    return Plan(start, make_step(config.objective.build(counts), optimiser, config.accumulate), steps)
+
+
+@contextmanager
+def _claim_on_first_host(out: str | Path, request: Request) -> Iterator[Run]:
+    if is_first_host():
+        with Run.claim(out, language.KIND, request) as run:
+            largest_among_hosts(0)
+            yield run
+    else:
+        largest_among_hosts(0)
+        yield Run.open(out)
+
+
+def _notes(track: Track, words: int, epochs: float, official: bool, own_tokenizer: bool) -> list[str]:
+    notes = track.breaches(words, epochs)
+    if not official:
+        notes.append(f"The training text is the user's own, not the {track.name} track's official corpus.")
+    if not own_tokenizer:
+        notes.append("The tokenizer was given. Its training text counts toward the budget, and was not counted here.")
+    return notes
+
+
+def _dev_figures(trained: TextModel, dev: TokenStream) -> dict[str, Any]:
+    score = trained.score_tokens(dev)
+    return {
+        "dev_bits_per_byte": score.bits_per_byte,
+        "dev_nats_per_token": score.nats_per_token,
+        "dev_tokens": score.tokens,
+        "dev_files": score.files,
+        "lossless_tokenizer": score.lossless,
+        "activity": measure_activity(trained.model, *sample_windows(dev)),
+    }
+
+
+def _say(*lines: str) -> None:
+    for line in lines if is_first_host() else ():
+        print(line, file=sys.stderr)

@@ -1,0 +1,70 @@
+"""Everything that decides a language model's training, and the named settings."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from urchin.dynamics import RegionConfig
+from urchin.dynamics.config import Count
+from urchin.errors import UrchinError
+from urchin.models import LanguageModelConfig, UrchinConfig
+from urchin.training.objectives import ObjectiveConfig
+from urchin.training.optimisers import OptimiserConfig, Positive
+
+
+class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to train a language model. With the text and the tokenizer, it decides the weights.
+
+    Args:
+        model: The architecture. Its `vocab_size` is that of the tokenizer to train; a given tokenizer overrides it.
+        objective: The mode, the loss and the regularisers.
+        optimiser: AdamW and its schedule.
+        batch_size: Windows in a step, over all devices.
+        length: Tokens in a window. Each window starts from rest.
+        accumulate: Take a step's gradient in this many parts, to save memory.
+        epochs: Passes over the text.
+        tokens: Train on this many tokens instead, rounded up to whole steps.
+        seed: Decides the starting weights, the order of the windows and every other draw.
+    """
+
+    model: LanguageModelConfig = UrchinConfig()
+    objective: ObjectiveConfig = ObjectiveConfig()
+    optimiser: OptimiserConfig = OptimiserConfig()
+    batch_size: Count = 32
+    length: Count = 128
+    accumulate: Count = 1
+    epochs: Positive = 10.0
+    tokens: Count | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "TrainConfig":
+        """A checked copy with some fields changed, named by their paths: `{"model.region.neurons": 256}`."""
+        tree = msgspec.json.decode(msgspec.json.encode(self))
+        for path, value in settings.items():
+            *parents, name = path.split(".")
+            node = tree
+            for parent in parents:
+                if node.get(parent, {}) is None:
+                    node[parent] = {}
+                if not isinstance(node.get(parent), dict):
+                    raise UrchinError(f"There is no setting {path}. Beside {parent} stand: {', '.join(node)}.")
+                node = node[parent]
+            node[name] = msgspec.to_builtins(value)
+        try:
+            return msgspec.convert(tree, TrainConfig, strict=False)
+        except msgspec.ValidationError as error:
+            raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
+
+
+PRESETS: dict[str, TrainConfig] = {
+    "paper": TrainConfig(
+        model=UrchinConfig(region=RegionConfig(init="paper"), gain=0.4),
+        objective=ObjectiveConfig(mode="parallel", sweeps=13),
+        optimiser=OptimiserConfig(rate=1e-2),
+    ),
+    "tuned": TrainConfig(
+        objective=ObjectiveConfig(loss="sampled", products="bfloat16", rate_penalty=10.0, branching_penalty=0.1),
+    ),
+}
+"""`paper` is the published method. `tuned` has the same equations and size, and trains faster and better."""

@@ -1,0 +1,99 @@
+"""The training cross-entropy, exact or sampled, with its gradient computed in the same pass over the logits.
+
+Both are  ln(1 + sum over rivals k != y of exp(logit_k - logit_y))  for a target y. The exact loss takes the whole
+vocabulary as rivals. The sampled loss takes a draw from it, each rival weighted by 1 / P(it is drawn).
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Integer
+
+from urchin.losses.exact import token_losses
+from urchin.losses.sampling import Rivals
+from urchin.models import DenseHead, Head
+
+LOGITS_AT_ONCE = 2**21
+LARGEST_LEAD = 60.0
+"""A rival's lead over the target is capped here, short of overflow. That spares a pass to find the largest logit."""
+
+
+def cross_entropy(
+    head: Head,
+    features: Float[Array, "tokens width"],
+    targets: Integer[Array, " tokens"],
+    weight: Float[Array, " tokens"],
+    rivals: Rivals | None = None,
+    products: DTypeLike = jnp.float32,
+) -> Float[Array, ""]:
+    """The weighted sum of the tokens' losses, for training. Use `token_losses` for a figure to report.
+
+    Args:
+        head: Any head. One that is not dense has its own exact loss, and takes no rivals.
+        features: What the head reads.
+        targets: The next token at each row.
+        weight: What each row counts for. It gets no gradient.
+        rivals: A draw from a `RivalSampler`, or None for the exact loss.
+        products: The type of the matrix products' inputs. Sums stay in float32.
+    """
+    if not isinstance(head, DenseHead):
+        return token_losses(head, features, targets) @ lax.stop_gradient(weight)
+    field = head if rivals is None else head.rows(rivals.tokens)
+    bias = jnp.zeros(field.vocab_size, features.dtype) if field.bias is None else field.bias
+    if rivals is None:
+        rivals = Rivals(jnp.arange(head.vocab_size), jnp.zeros_like(bias))
+    own = head.logit_of(features, targets)
+    return _contrast(
+        jnp.dtype(products), features, own, field.weight, bias + rivals.log_weight, (rivals.tokens, targets, weight)
+    )
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _contrast(products: DTypeLike, *inputs: Array | tuple[Array, Array, Array]) -> Array:
+    return _value_and_gradients(products, *inputs)[0]  # pyright: ignore[reportArgumentType]
+
+
+def _value_and_gradients(
+    products: DTypeLike, features: Array, own: Array, rows: Array, bias: Array, fixed: tuple[Array, Array, Array]
+) -> tuple[Array, tuple[Array, Array, Array, Array]]:
+    rivals, targets, weight = fixed
+    count, width = features.shape
+    chunks = -(-count // max(128, LOGITS_AT_ONCE // len(rows)))
+    dot = partial(jnp.dot, preferred_element_type=features.dtype)
+    # A column of ones makes the products yield the normaliser and the bias gradient as well.
+    rows_and_one = _with_ones(rows).astype(products)
+    # The barriers keep XLA from folding a transpose into a product, which halves its speed on a CPU.
+    columns = lax.optimization_barrier(rows.astype(products).T)
+
+    def chunk(total: Array, inputs: tuple[Array, Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        features, own, targets, weight = inputs
+        lead = dot(features.astype(products), columns) + bias - own[:, None]
+        odds = jnp.where(rivals == targets[:, None], 0, jnp.exp(jnp.minimum(lead, LARGEST_LEAD))).astype(products)
+        summed = dot(odds, rows_and_one)
+        scale = (weight / (1 + summed[:, -1]))[:, None]
+        scaled = lax.optimization_barrier((_with_ones(features) * scale).astype(products).T)
+        return total + dot(scaled, odds), (weight * jnp.log1p(summed[:, -1]), summed * scale)
+
+    def split(x: Array) -> Array:
+        # Chunks interleave, so each has an equal part of every device's rows.
+        padded = jnp.pad(x, [(0, -count % chunks)] + [(0, 0)] * (x.ndim - 1))
+        return padded.reshape(-1, chunks, *x.shape[1:]).swapaxes(0, 1)
+
+    start = jnp.zeros((width + 1, len(rows)), features.dtype)
+    to_head, (losses, to_tokens) = lax.scan(chunk, start, jax.tree.map(split, (features, own, targets, weight)))
+    to_tokens = to_tokens.swapaxes(0, 1).reshape(-1, width + 1)[:count]
+    return losses.sum(), (to_tokens[:, :-1], -to_tokens[:, -1], to_head[:-1].T, to_head[-1])
+
+
+def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
+    return *(gradient * cotangent for gradient in gradients), None
+
+
+_contrast.defvjp(_value_and_gradients, _scale_gradients)
+
+
+def _with_ones(matrix: Array) -> Array:
+    return jnp.pad(matrix, ((0, 0), (0, 1)), constant_values=1)

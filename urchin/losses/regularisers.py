@@ -1,0 +1,25 @@
+"""Penalties that keep a spiking region alive and quick to settle."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from urchin.dynamics import Region
+
+
+def rate_penalty(spikes: Float[Array, "*samples n"], low: float = 0.05, high: float = 0.3) -> Float[Array, ""]:
+    """The mean squared distance of each neuron's firing rate from the band `low` to `high`."""
+    rates = spikes.mean(tuple(range(spikes.ndim - 1)))
+    return jnp.square(jax.nn.relu(low - rates) + jax.nn.relu(rates - high)).mean()
+
+
+def branching_ratio(region: Region, voltage: Float[Array, "*samples n"]) -> Float[Array, ""]:
+    """About how many spikes one flipped spike flips. Well below one, errors die out and few sweeps settle the region.
+
+    Its gradient reaches the weights, leaks and thresholds, but not what caused the voltages.
+    """
+    if region.weights is None:
+        return jnp.zeros(())
+    sensitivity = region.neuron.sensitivity(lax.stop_gradient(voltage).reshape(-1, voltage.shape[-1]))
+    return (jnp.abs(region.weights) @ sensitivity).mean()

@@ -1,0 +1,77 @@
+"""What a language model's run folder holds beside its weights."""
+
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import msgspec
+import numpy as np
+import safetensors.numpy
+from jaxtyping import Int
+
+from urchin.data.atomic import write_atomically
+from urchin.data.tokenizer import Tokenizer, load_tokenizer
+from urchin.errors import UrchinError
+from urchin.models import LanguageModelConfig
+from urchin.runs.files import read_json, write_json
+from urchin.runs.folder import Run
+from urchin.runs.text_model import TextModel
+from urchin.runs.weights import load_weights
+
+KIND = "language"
+
+
+class Description(msgspec.Struct, frozen=True):
+    """model.json: the architecture, and the fingerprint of the tokenizer that belongs to it."""
+
+    model: LanguageModelConfig
+    tokenizer: str
+
+
+def describe(run: Run, model: LanguageModelConfig, tokenizer: Tokenizer, counts: Int[np.ndarray, " vocab"]) -> None:
+    """Store the architecture, the tokenizer and the training text's token counts."""
+    tokenizer.save(run.path)
+    write_atomically(run.path / "token_counts.safetensors", safetensors.numpy.save({"counts": counts}))
+    write_json(run.path / "model.json", Description(model, tokenizer.fingerprint))
+
+
+def is_described(run: Run) -> bool:
+    """Whether `describe` has finished."""
+    return (run.path / "model.json").exists()
+
+
+def read_description(run: Run) -> tuple[LanguageModelConfig, Tokenizer]:
+    """The run's architecture and tokenizer."""
+    if run.kind != KIND:
+        raise UrchinError(f"{run.path} holds a {run.kind} run, and this needs a language model.")
+    if not is_described(run):
+        raise UrchinError(f"{run.path} has no model.json: it stopped before training began. Run its command again.")
+    description, tokenizer = read_json(run.path / "model.json", Description), load_tokenizer(run.path)
+    if tokenizer.fingerprint != description.tokenizer:
+        raise UrchinError(f"The tokenizer in {run.path} is not the one that its model was trained with. Restore that.")
+    return description.model, tokenizer
+
+
+def token_counts(run: Run) -> Int[np.ndarray, " vocab"]:
+    """How often each token occurs in the training text."""
+    return safetensors.numpy.load_file(run.path / "token_counts.safetensors")["counts"]
+
+
+def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextModel:
+    """A run's final model, or that of a checkpoint such as `chck_10M` or `step_500`."""
+    run = Run.open(path)
+    config, tokenizer = read_description(run)
+    like = eqx.filter_eval_shape(lambda: config.build(jax.random.key(0)))
+    if checkpoint is None and run.weights.exists():
+        return TextModel(load_weights(run.weights, like), tokenizer)
+    saved = run.milestones() + run.resumable()
+    if checkpoint is None or checkpoint not in saved:
+        problem = (
+            f"no checkpoint {checkpoint}" if checkpoint else "no final weights: run its command again to finish it"
+        )
+        raise UrchinError(f"{run.path} has {problem}. Its checkpoints: {', '.join(saved) or 'none'}.")
+
+    from urchin.runs.checkpoints import load_checkpoint  # Orbax is slow to import
+
+    within = "model." if checkpoint in run.resumable() else ""
+    return TextModel(load_checkpoint(run.checkpoint(checkpoint), like, within), tokenizer)

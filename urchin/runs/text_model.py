@@ -1,0 +1,150 @@
+"""A language model with its tokenizer: scoring and generation on text."""
+
+import codecs
+import dataclasses
+import math
+import os
+from collections.abc import Iterable, Iterator
+from itertools import tee
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Integer
+
+from urchin.data.cache import TokenStream, tokenize
+from urchin.data.corpus import Corpus, open_corpus
+from urchin.data.tokenizer import Tokenizer
+from urchin.dynamics import Mode, Serial
+from urchin.errors import UrchinError
+from urchin.inference.generation import Sampling, generate
+from urchin.inference.scoring import WINDOW, Piece, score_stream
+from urchin.models import LanguageModel
+
+
+class Surprisal(NamedTuple):
+    """Each token's id and its surprisal in bits."""
+
+    tokens: Integer[np.ndarray, " time"]
+    bits: Float[np.ndarray, " time"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """The exact cost of a text: every token once, line ends included, with state carried through each document.
+
+    Args:
+        bits_per_byte: Over the text's UTF-8 bytes, so it compares across tokenizers if they are `lossless`.
+        nats_per_token: The mean loss.
+        tokens: How many were scored.
+        bytes: The text's size with LF line ends.
+        sweeps: The most that the parallel mode took on any stretch. The serial mode takes none.
+        unsettled_spikes: What a fixed count of sweeps left changing. Zero certifies the serial result.
+        lossless: False if the tokenizer drops or alters text, which flatters `bits_per_byte`.
+        files: Bits per byte for each file.
+    """
+
+    bits_per_byte: float
+    nats_per_token: float
+    tokens: int
+    bytes: int
+    sweeps: int
+    unsettled_spikes: int
+    lossless: bool
+    files: dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class TextModel:
+    """What `urchin.load` returns for a language model. `model` is a plain Equinox module."""
+
+    model: LanguageModel
+    tokenizer: Tokenizer
+
+    def __post_init__(self) -> None:
+        if self.model.head.vocab_size < self.tokenizer.vocab_size:
+            raise UrchinError(
+                f"The tokenizer has {self.tokenizer.vocab_size} tokens and the model {self.model.head.vocab_size}. "
+                "Use the tokenizer that the model was trained with."
+            )
+
+    def score(self, text: str | os.PathLike[str] | Corpus, mode: Mode = Serial()) -> Score:
+        """Score a file, a folder of files or a `Corpus`, in constant memory. For a string, use `surprisal`."""
+        corpus = text if isinstance(text, Corpus) else open_corpus(os.fspath(text))
+        return self.score_tokens(tokenize(corpus, self.tokenizer), mode)
+
+    def score_tokens(self, stream: TokenStream, mode: Mode = Serial()) -> Score:
+        """`score` for text that is already tokenized."""
+        spans = [
+            (file.name, start, min(start + WINDOW, file.stop))
+            for file in stream.files
+            for start in range(file.start, file.stop, WINDOW)
+        ]
+        nats, sweeps, changed = {file.name: 0.0 for file in stream.files}, 0, 0
+        pieces = (stream.window(start, stop) for _, start, stop in spans)
+        for (name, _, _), scored in zip(spans, score_stream(self.model, pieces, mode), strict=True):
+            nats[name] += float(scored.nats.sum(dtype=np.float64))
+            sweeps, changed = max(sweeps, scored.sweeps), changed + scored.changed
+        total, size = sum(nats.values()), sum(file.bytes for file in stream.files)
+        files = {file.name: nats[file.name] / math.log(2) / file.bytes for file in stream.files}
+        return Score(
+            total / math.log(2) / size,
+            total / len(stream),
+            len(stream),
+            size,
+            sweeps,
+            changed,
+            self.tokenizer.lossless,
+            files,
+        )
+
+    def surprisal(self, text: str, mode: Mode = Serial()) -> Surprisal:
+        """The surprisal of each token of `text`, from a fresh state. No line end is added."""
+        return next(self._surprisals([self.tokenizer.encode(text)], mode))
+
+    def stream(self, lines: Iterable[str], mode: Mode = Serial()) -> Iterator[Surprisal]:
+        """The surprisals of each line and its line end as it arrives, as one document and in constant memory."""
+        if isinstance(lines, str):
+            raise UrchinError("stream takes lines, such as an open file. For one string, use surprisal.")
+        return self._surprisals((self.tokenizer.encode(line.removesuffix("\n") + "\n") for line in lines), mode)
+
+    def generate(
+        self,
+        prompt: str = "",
+        tokens: int = 100,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int = 0,
+    ) -> str:
+        """The text of `tokens` tokens that follow `prompt`. See `Sampling` for the options."""
+        return "".join(self.generate_stream(prompt, tokens, Sampling(temperature, top_k, top_p), seed))
+
+    def generate_stream(
+        self, prompt: str = "", tokens: int = 100, sampling: Sampling = Sampling(), seed: int = 0
+    ) -> Iterator[str]:
+        """`generate`, a few words at a time."""
+        tokenizer = self.tokenizer
+        ids = [tokenizer.separator, *tokenizer.encode(prompt)]
+        pieces, previous = dict(enumerate(tokenizer.pieces())), ids[-1]
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a character may span tokens
+        for block in generate(self.model, ids, tokens, jax.random.key(seed), sampling):
+            text = b""
+            for token in block.tolist():
+                piece = pieces.get(token, b"")
+                added_space = previous == tokenizer.separator and piece and tokenizer.decode([token])[:1] != " "
+                text, previous = text + (piece.removeprefix(b" ") if added_space else piece), token
+            yield decoder.decode(text)
+        yield decoder.decode(b"", final=True)
+
+    def _surprisals(self, parts: Iterable[list[int]], mode: Mode) -> Iterator[Surprisal]:
+        def pieces() -> Iterator[Piece]:
+            # Only a last part can end in anything but the separator.
+            for ids in parts:
+                tokens = np.array([self.tokenizer.separator, *ids], np.int32)
+                yield tokens[:-1], tokens[1:], np.zeros(len(ids), bool)
+
+        kept, fed = tee(pieces())
+        for piece, scored in zip(kept, score_stream(self.model, fed, mode), strict=True):
+            yield Surprisal(piece[1], scored.nats / math.log(2))

@@ -1,0 +1,67 @@
+"""Where the train state and the batches live: one device, or data-parallel over many devices and hosts."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+
+from urchin.errors import UrchinError
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Each device takes an equal share of a batch's rows.
+
+    Args:
+        devices: How many to use. With several hosts, that is all of them.
+        split_above: Arrays of the model and the optimiser with more entries than this are split over the devices.
+            Smaller ones are copied to each.
+    """
+
+    devices: int = 1
+    split_above: int = 2**22
+
+    def __post_init__(self) -> None:
+        if self.devices != 1 and not 1 < self.devices <= jax.device_count():
+            raise UrchinError(f"{self.devices} devices were asked for, and JAX sees {jax.device_count()}.")
+
+    def of_state(self, shapes: Any) -> Any:
+        """A sharding for each array of a train state."""
+
+        def place(leaf: Any) -> Sharding:
+            axes = [axis for axis, size in enumerate(leaf.shape) if size % self.devices == 0]
+            return self._along(axes[0] if axes and leaf.size > self.split_above else None)
+
+        return jax.tree.map(place, shapes)
+
+    def put(self, rows: Any, axis: int = 0) -> Any:
+        """This host's rows of a batch, as arrays of the whole batch."""
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._along(axis), x), rows)
+
+    def _along(self, axis: int | None) -> Sharding:
+        if self.devices == 1:
+            return SingleDeviceSharding(jax.local_devices()[0])
+        mesh = Mesh(np.array(jax.devices()[: self.devices]), ("rows",))
+        return NamedSharding(mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, "rows"))
+
+
+def is_first_host() -> bool:
+    """Whether this is the process that writes the run's files."""
+    return jax.process_index() == 0
+
+
+def largest_among_hosts(*values: float) -> list[float]:
+    """Each value's maximum over the hosts, so that they all take the same decision. It waits for them all."""
+    if jax.process_count() == 1:
+        return list(values)
+    return multihost_utils.process_allgather(np.array(values, np.float32)).max(0).tolist()
+
+
+def gathered(tree: Any) -> Any:
+    """A tree's arrays, whole, on this host's first device. Every host must call this."""
+    if jax.process_count() > 1:
+        tree = multihost_utils.process_allgather(tree, tiled=True)
+    return jax.device_put(tree, jax.local_devices()[0])

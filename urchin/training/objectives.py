@@ -1,0 +1,98 @@
+"""What a language model minimises, and the exact loss that is reported in its place."""
+
+from typing import Annotated, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, Real
+
+from urchin.data.batches import Batch
+from urchin.dynamics import Mode, Parallel, Serial
+from urchin.dynamics.config import Count
+from urchin.losses.cross_entropy import cross_entropy
+from urchin.losses.exact import token_losses
+from urchin.losses.regularisers import branching_ratio, rate_penalty
+from urchin.losses.sampling import RivalSampler
+from urchin.models import Info, LanguageModel
+from urchin.training.step import Metrics, Objective
+
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+
+BRANCHING_ALLOWED = 0.25
+
+
+class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Next-token cross-entropy and its regularisers. The defaults are the plain exact loss.
+
+    Args:
+        mode: How regions run in training.
+        sweeps: The parallel mode's fixed count, or None to settle.
+        loss: `"sampled"` estimates the normaliser from `rivals` tokens a step.
+        rivals: See `RivalSampler`.
+        products: The type in which the head's products are taken.
+        rate_penalty: The weight of firing rates outside `rate_band`.
+        rate_band: The lowest and highest firing rate that a neuron has for free.
+        branching_penalty: The weight of a branching ratio above 0.25. It teaches a region to settle in few sweeps.
+    """
+
+    mode: Literal["serial", "parallel"] = "serial"
+    sweeps: Count | None = None
+    loss: Literal["exact", "sampled"] = "exact"
+    rivals: Count = 1024
+    products: Literal["float32", "bfloat16"] = "float32"
+    rate_penalty: Weight = 0.0
+    rate_band: tuple[float, float] = (0.05, 0.3)
+    branching_penalty: Weight = 0.0
+
+    def build(self, counts: Real[np.ndarray, " vocab"]) -> Objective:
+        """The objective for a corpus with these token counts."""
+        sampler = RivalSampler(counts, self.rivals) if self.loss == "sampled" else None
+
+        def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Metrics]:
+            dropout_key, rivals_key = jax.random.split(key)
+            features, info = run_batch(model, batch, self._mode(), dropout_key)
+            rivals = None if sampler is None else sampler(rivals_key)
+            weight = batch.weight.ravel() / batch.weight.size
+            loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, self.products)
+            penalty, metrics = self._regularise(model, info)
+            return loss + penalty, metrics
+
+        return objective
+
+    @eqx.filter_jit
+    def measure(self, model: LanguageModel, batch: Batch) -> Metrics:
+        """The exact loss of a batch in nats a token, whatever loss trains the model."""
+        features, _ = run_batch(model, batch, self._mode())
+        losses = token_losses(model.head, features, batch.targets.ravel())
+        return {"loss": jnp.average(losses, weights=batch.weight.ravel())}
+
+    def _mode(self) -> Mode:
+        return Serial() if self.mode == "serial" else Parallel(self.sweeps)
+
+    def _regularise(self, model: LanguageModel, info: Info) -> tuple[Array, Metrics]:
+        penalty = jnp.zeros(())
+        for region, activity in zip(model.regions, info.activity, strict=True):
+            if self.rate_penalty:
+                penalty += self.rate_penalty * rate_penalty(activity.spikes, *self.rate_band)
+            if self.branching_penalty:
+                # Every eighth token is enough for a density.
+                ratio = branching_ratio(region, activity.voltage[:, ::-8])
+                penalty += self.branching_penalty * jax.nn.relu(ratio - BRANCHING_ALLOWED)
+        rates = [activity.spikes.mean() for activity in info.activity]
+        return penalty, {"firing_rate": jnp.stack(rates).mean()} if rates else {}
+
+
+def run_batch(
+    model: LanguageModel, batch: Batch, mode: Mode, key: PRNGKeyArray | None = None
+) -> tuple[Float[Array, "tokens width"], Info]:
+    """Run each row from rest. The features come back flat, row after row."""
+
+    def row(tokens: Array, reset: Array, key: PRNGKeyArray | None) -> tuple[Array, Info]:
+        return model(model.rest(), tokens, None, reset, mode=mode, key=key)[1:]
+
+    keys = None if key is None else jax.random.split(key, len(batch.tokens))
+    features, info = jax.vmap(row)(batch.tokens, batch.reset, keys)
+    return features.reshape(-1, features.shape[-1]), info

@@ -1,0 +1,80 @@
+"""AdamW with warm-up, a cosine decay and clipping."""
+
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import msgspec
+import optax
+from jaxtyping import Array
+
+from urchin.dynamics.config import Count, Share
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
+
+
+class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """AdamW and its schedule.
+
+    Args:
+        rate: The peak learning rate.
+        beta1: Adam's decay for the gradient.
+        beta2: Adam's decay for its square.
+        weight_decay: Decoupled, and scaled by the learning rate.
+        decay_vectors: Whether weight decay reaches biases, leaks and thresholds as well as matrices.
+        warmup: The share of the steps over which the rate climbs.
+        warmup_steps: A number of steps, in place of that share.
+        final: The share of the peak at which the half cosine ends.
+        clip: The largest norm of the whole gradient, or None.
+    """
+
+    rate: Positive = 2e-2
+    beta1: Share = 0.9
+    beta2: Share = 0.99
+    weight_decay: Annotated[float, msgspec.Meta(ge=0)] = 0.01
+    decay_vectors: bool = False
+    warmup: Share = 0.05
+    warmup_steps: Count | None = None
+    final: Share = 0.01
+    clip: Positive | None = 1.0
+
+    def build(self, steps: int) -> optax.GradientTransformation:
+        """The optimiser for a run of `steps`."""
+        mask = None if self.decay_vectors else lambda tree: jax.tree.map(lambda leaf: leaf.ndim > 1, tree)
+        climb = self.warmup_steps or max(1, int(self.warmup * steps))
+        return optax.chain(
+            optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip),
+            optax.scale_by_adam(self.beta1, self.beta2),
+            optax.add_decayed_weights(self.weight_decay, mask),
+            _descend(self.rate, self.final, climb, steps),
+        )
+
+
+class Schedule(NamedTuple):
+    """A linear climb to `peak`, then a half cosine to `final * peak`, and how far a run has come.
+
+    It is state, not constants, so that runs of any rate and length share one compiled step.
+    """
+
+    peak: Array
+    final: Array
+    climb: Array
+    steps: Array
+    step: Array
+
+    @property
+    def rate(self) -> Array:
+        """The learning rate at `step`."""
+        fallen = jnp.minimum((self.step - self.climb) / jnp.maximum(self.steps - self.climb, 1), 1)
+        cosine = self.final + (1 - self.final) * (1 + jnp.cos(jnp.pi * fallen)) / 2
+        return self.peak * jnp.where(self.step < self.climb, (self.step + 1) / self.climb, cosine)
+
+
+def _descend(peak: float, final: float, climb: int, steps: int) -> optax.GradientTransformation:
+    def init(params: optax.Params) -> Schedule:
+        return Schedule(jnp.float32(peak), jnp.float32(final), jnp.int32(climb), jnp.int32(steps), jnp.int32(0))
+
+    def update(updates: optax.Updates, state: Any, params: Any = None) -> tuple[optax.Updates, Schedule]:
+        return optax.tree.scale(-state.rate, updates), state._replace(step=state.step + 1)
+
+    return optax.GradientTransformation(init, update)
