@@ -1,0 +1,86 @@
+"""A user's own minimal pairs: JSON Lines, CSV, TSV, or text with one sentence a line."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from urchin.data.tables import read_table
+from urchin.data.text_files import format_suffix, read_lines
+from urchin.errors import UrchinError
+from urchin.evaluation.ranking import Candidate, Item, RankingTask
+
+_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")  # `read_table` says what to do with them
+_GOOD = ("sentence_good", "good_sentence", "good", "grammatical", "acceptable")
+_BAD = ("sentence_bad", "bad_sentence", "bad", "ungrammatical", "unacceptable")
+
+First = Literal["good", "bad"] | None
+
+
+def read_pairs(paths: Sequence[str | Path], first: First = None) -> RankingTask:
+    """The task `pairs`, with one group for each file.
+
+    Args:
+        paths: Files, or folders of them.
+        first: In a text file, which sentence of each pair comes first.
+    """
+    files = list(dict.fromkeys(file for path in paths for file in _files(Path(path).expanduser())))
+    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    uses = Counter(stems)
+    items = [
+        Item(stem if uses[stem] == 1 else file.as_posix(), (Candidate("", good), Candidate("", bad)))
+        for file, stem in zip(files, stems, strict=True)
+        for good, bad in (_from_table(file) if _is_table(file) else _from_lines(file, first))
+    ]
+    return RankingTask("pairs", items)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if format_suffix(file) in (*_TABLES, ".txt")
+        and file.is_file()
+        and not any(part.startswith((".", "__")) for part in file.relative_to(path).parts)
+        and file.stem.lower() not in ("readme", "license", "licence")
+    ]
+    if not files:
+        raise UrchinError(f"{path} holds no minimal pairs. Their files end in .jsonl, .csv, .tsv or .txt.")
+    return files
+
+
+def _is_table(file: Path) -> bool:
+    """By its name, or by its header: spreadsheets save tab-separated tables as .txt."""
+    if format_suffix(file) in _TABLES + _WORKBOOKS:
+        return True
+    return "\t" in next((line.strip() for line in read_lines(file) if line.strip()), "")
+
+
+def _from_table(file: Path) -> list[tuple[str, str]]:
+    table = read_table(file, [_GOOD, _BAD])
+    good, bad = (table.texts(str(table.find(*names))) for names in (_GOOD, _BAD))
+    return list(zip(good, bad, strict=True))
+
+
+def _from_lines(file: Path, first: First) -> list[tuple[str, str]]:
+    if first is None:
+        raise UrchinError(
+            f"{file} has a sentence a line. Say which of a pair comes first: --first good or --first bad."
+        )
+    numbered = itertools.groupby(enumerate(map(str.strip, read_lines(file)), 1), lambda line: bool(line[1]))
+    blocks = [list(block) for filled, block in numbered if filled]
+    sentences = [text for block in blocks for _, text in block]
+    if not sentences:
+        raise UrchinError(f"{file} is empty. Give at least one pair of sentences.")
+    odd = [block for block in blocks if len(block) % 2]
+    # Among pairs set off by empty lines, two lone sentences would put every pair between them out of step.
+    if len(sentences) % 2 or (odd and 2 * sum(len(block) == 2 for block in blocks) > len(blocks)):
+        raise UrchinError(
+            f"{file}, line {odd[-1][-1][0]}: a sentence here or above has no partner. Add it, or delete the odd line."
+        )
+    pairs = list(zip(sentences[::2], sentences[1::2], strict=True))
+    return pairs if first == "good" else [(good, bad) for bad, good in pairs]

@@ -1,0 +1,155 @@
+"""Zero-shot ranking: a model is right when it finds the right candidate the most probable."""
+
+import bisect
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from urchin.data.tokenizer import Tokenizer
+from urchin.dynamics import Mode, Serial
+from urchin.inference.sequences import token_log_probabilities
+from urchin.models import LanguageModel
+
+_ITEMS_AT_ONCE = 8192
+
+
+class Candidate(NamedTuple):
+    """A text in two parts. It is encoded whole, and only the completion is scored."""
+
+    context: str
+    completion: str
+
+    @property
+    def text(self) -> str:
+        """Both parts."""
+        return self.context + self.completion
+
+
+class Item(NamedTuple):
+    """Competing candidates, and the index of the right one."""
+
+    group: str
+    candidates: tuple[Candidate, ...]
+    answer: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class RankingTask:
+    """Items, and the rules that score them.
+
+    Args:
+        name: The task's key in results.
+        items: At least one.
+        per_token: Divide each candidate's log-probability by its number of scored tokens.
+        pooled: Weigh every item alike. By default every group weighs alike.
+        ties: A k-way tie that includes the answer earns 1/k (`"share"`), goes to the lowest index (`"first"`) or
+            earns nothing (`"wrong"`).
+        boundary: Score the tokens that end after the context's last character (`"characters"`, the Strict tracks), or
+            those beyond the number that the context has when encoded alone (`"tokens"`, the Multilingual track).
+    """
+
+    name: str
+    items: Sequence[Item]
+    per_token: bool = False
+    pooled: bool = False
+    ties: Literal["share", "first", "wrong"] = "share"
+    boundary: Literal["characters", "tokens"] = "characters"
+
+    @property
+    def numbers(self) -> list[int]:
+        """Each item's place in its group, from 0."""
+        counters = defaultdict(itertools.count)
+        return [next(counters[item.group]) for item in self.items]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    """A model's scores for a task's candidates, and what follows from them."""
+
+    task: RankingTask
+    scores: Float[np.ndarray, "items candidates"]
+    """Log-probabilities in nats. NaN fills the row of an item with fewer candidates than others."""
+
+    @property
+    def winners(self) -> Bool[np.ndarray, "items candidates"]:
+        """The candidates that share each item's top score."""
+        return top_scorers(self.scores)
+
+    @property
+    def credit(self) -> Float[np.ndarray, " items"]:
+        """What each item earns, from 0 to 1."""
+        winners, answers = self.winners, np.array([item.answer for item in self.task.items])
+        won, count = winners[np.arange(len(answers)), answers], winners.sum(1)
+        share = {"share": 1 / np.maximum(count, 1), "first": winners.argmax(1) == answers, "wrong": count == 1}
+        return won * share[self.task.ties].astype(float)
+
+    @property
+    def choices(self) -> Int[np.ndarray, " items"]:
+        """One winner of each item, or -1 if it has none. Shared ties are drawn by seeded lot: index 0 is the answer."""
+        winners = self.winners
+        lots = 1 + np.random.default_rng(0).random(winners.shape) * (self.task.ties != "first")
+        return np.where(winners.any(1), (winners * lots).argmax(1), -1)
+
+    @property
+    def groups(self) -> dict[str, float]:
+        """Each group's accuracy, in percent."""
+        names, members, sizes = self._grouping()
+        return dict(zip(names.tolist(), (100 * np.bincount(members, self.credit) / sizes).tolist(), strict=True))
+
+    @property
+    def score(self) -> float:
+        """The task's accuracy, in percent."""
+        return 100 * float(np.average(self.credit, weights=self._weights()))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval for `score` over samples of items, at Kish's effective number of them."""
+        weights, share = self._weights(), self.score / 100
+        spread = NormalDist().inv_cdf(0.975) ** 2 * float(np.square(weights).sum() / weights.sum() ** 2)
+        centre, radius = share + spread / 2, (spread * share * (1 - share) + spread**2 / 4) ** 0.5
+        return 100 * max(centre - radius, 0) / (1 + spread), 100 * min((centre + radius) / (1 + spread), 1.0)
+
+    def _grouping(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.unique([item.group for item in self.task.items], return_inverse=True, return_counts=True)
+
+    def _weights(self) -> np.ndarray:
+        _, members, sizes = self._grouping()
+        return np.ones(len(members)) if self.task.pooled else 1 / sizes[members]
+
+
+def top_scorers(scores: Float[np.ndarray, "items choices"]) -> Bool[np.ndarray, "items choices"]:
+    """Which choices share each row's top score. NaN never wins, even if nothing else is left."""
+    return scores == np.fmax.reduce(scores, axis=1, keepdims=True)
+
+
+def rank(model: LanguageModel, tokenizer: Tokenizer, task: RankingTask, mode: Mode = Serial()) -> Ranking:
+    """Score every candidate of `task`, each from a fresh state."""
+    sizes = np.array([len(item.candidates) for item in task.items])
+    found = []
+    for low in range(0, len(task.items), _ITEMS_AT_ONCE):
+        candidates = [candidate for item in task.items[low : low + _ITEMS_AT_ONCE] for candidate in item.candidates]
+        parts = token_log_probabilities(model, *encode_candidates(tokenizer, candidates, task.boundary), mode=mode)
+        found += [part.sum() / (max(len(part), 1) if task.per_token else 1) for part in parts]
+    scores = np.full((len(sizes), sizes.max()), np.nan)
+    scores[np.arange(sizes.max()) < sizes[:, None]] = found
+    return Ranking(task, scores)
+
+
+def encode_candidates(
+    tokenizer: Tokenizer, candidates: Sequence[Candidate], boundary: Literal["characters", "tokens"] = "characters"
+) -> tuple[list[list[int]], list[int]]:
+    """Each candidate's ids after a separator, so that its first word is scored too, and its first scored index."""
+    texts = [candidate.text for candidate in candidates]
+    if boundary == "tokens" or not any(candidate.context for candidate in candidates):
+        encoded = tokenizer.encode_batch(texts)
+        skipped = [len(ids) for ids in tokenizer.encode_batch([candidate.context for candidate in candidates])]
+    else:
+        encoded, ends = zip(*tokenizer.encode_with_ends(texts), strict=True)
+        skipped = list(map(bisect.bisect_right, ends, (len(candidate.context) for candidate in candidates)))
+    return [[tokenizer.separator, *ids] for ids in encoded], [1 + count for count in skipped]
