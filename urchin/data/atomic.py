@@ -12,6 +12,11 @@ from urchin.errors import UrchinError
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of `path` once the block has ended well. Missing folders are made."""
+    if path.is_char_device() or path.is_fifo():  # Such as /dev/stdout, which must not be replaced.
+        with path.open("wb") as file:
+            yield file
+        return
+    path = Path(os.path.realpath(path))  # A link stays a link.
     partial = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

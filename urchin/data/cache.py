@@ -2,7 +2,6 @@
 
 import zipfile
 import zlib
-from array import array
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -91,15 +90,15 @@ def _load(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> TokenStream | Non
 
 
 def _build(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> None:
-    packer = Packer(tokenizer)
-    starts, spans, position, checksum = array("q"), [], 0, 0
+    packer, width = Packer(tokenizer), token_dtype(tokenizer).itemsize
+    starts, spans, position, checksum = [], [], 0, 0
     with replacing(path) as output:
         for file in corpus.files:
             first, size = position, 0
             for block, content in packer.pack(file.blocks()):
                 if block.opens_document:
                     starts.append(position)
-                position += len(content) // packer.dtype.itemsize
+                position += len(content) // width
                 size += len(block.text.encode())
                 checksum = zlib.crc32(content, checksum)
                 output.write(content)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -18,7 +17,8 @@ from urchin.errors import UrchinError
 
 DEV_SHARE = 0.05
 MOST_DEV_WORDS = 250_000
-_STRETCHES = 100  # A file that marks no documents is split in this many contiguous stretches.
+_FEWEST_DOCUMENTS = 3  # With fewer, one document would be too much of a file to set aside,
+_STRETCHES = 100  # so it is split in this many contiguous stretches, like a file that marks none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,9 @@ class CorpusFile:
 
     def units(self) -> Int[np.ndarray, " blocks"]:
         """For each block, the number of the document or stretch that a split must keep it with."""
-        if self.opens_document.sum() > 1:
-            return np.cumsum(self.opens_document) - 1
-        size = np.where(self.kept, self.block_bytes, 0)
+        size, documents = self.block_bytes * self.kept, np.cumsum(self.opens_document) - 1
+        if np.count_nonzero(np.bincount(documents, size)) >= _FEWEST_DOCUMENTS:
+            return documents
         return (np.cumsum(size) - size) * _STRETCHES // size.sum()
 
 
@@ -64,7 +64,7 @@ class Corpus:
     files: tuple[CorpusFile, ...]
 
     @classmethod
-    def from_texts(cls, texts: Mapping[str, str] | Sequence[str], language: str = "en") -> Self:
+    def from_texts(cls, texts: Mapping[str, str] | Sequence[str], language: str = "en") -> "Corpus":
         """A corpus in which each string stands for a file, named by its key or its position."""
         if not isinstance(texts, Mapping):
             texts = {f"text {i}": text for i, text in enumerate([texts] if isinstance(texts, str) else texts, 1)}
@@ -162,7 +162,7 @@ def _scan(readers: Mapping[str, Callable[[], Iterator[Block]]], language: str, p
             sizes.append(len(identity) - 1)
             opens.append(block.opens_document)
         if sizes:
-            records = np.array(words), np.array(sizes), np.array(opens, bool), np.ones(len(sizes), bool)
+            records = np.array(words), np.array(sizes.tolist()), np.array(opens, bool), np.ones(len(sizes), bool)
             files.append(CorpusFile(name, read, digest.digest(), *records))
     if not files:
         raise UrchinError(f"{place} is empty. Give at least one line of text.")

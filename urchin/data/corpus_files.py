@@ -30,9 +30,13 @@ def corpus_files(path: Path) -> dict[str, Path]:
     files = {name: file for name, file in found.items() if format_suffix(file) in _SUFFIXES}
     if not files:
         raise UrchinError(f"{path} holds no corpus files. Their names end in .txt, .train or .parquet, or .txt.gz.")
-    folders = {folder.lower() for name in files for folder in name.split("/")[:-1]}
-    if "train" in folders and (held_out := folders & _HELD_OUT):
-        raise UrchinError(f"{path} holds both `train` and `{min(held_out)}` folders. Give the one that you mean.")
+    labels = {label for name in files for label in re.split(r"[/.]|-(?=\d)", name.lower())}
+    if "train" in labels and (held_out := labels & _HELD_OUT):
+        raise UrchinError(
+            f"{path} holds both `train` and `{min(held_out)}` text. Give a file or folder that holds only one kind."
+        )
+    if twice := next((name for name in files if f"{name}.gz" in files), None):
+        raise UrchinError(f"{path} holds both {twice} and {twice}.gz, so its text would count twice. Move one away.")
     if skipped := [name for name in found if name not in files]:
         listed = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
         logging.getLogger(__name__).warning("%s: skipped %s (not named as text or Parquet).", path, listed)

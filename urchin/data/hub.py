@@ -1,10 +1,11 @@
-"""Data sets from the Hugging Face Hub."""
+"""Files from the Hugging Face Hub."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 from urchin.data.atomic import write_atomically
 from urchin.data.locations import cache_folder
@@ -13,32 +14,40 @@ from urchin.errors import UrchinError
 _TIMEOUT = 5  # Seconds that the Hub has to answer at all.
 
 
-def download(repo_id: str, patterns: Sequence[str] | None = None, *, remedy: str = "Try again later.") -> Path:
-    """The folder, in the Hub's cache, of a data set. Without a connection, an earlier whole download will do.
+def download(
+    repo_id: str,
+    patterns: Sequence[str] | None = None,
+    *,
+    repo_type: Literal["dataset", "model"] = "dataset",
+    remedy: str = "Try again later.",
+) -> Path:
+    """The folder, in the Hub's cache, of a repository. Without a connection, an earlier whole download will do.
 
     Args:
         repo_id: Such as `BabyLM-community/babylm-nld`.
         patterns: Shell patterns of the files to fetch, in which `*` also matches `/`. By default, all files.
+        repo_type: The kind of repository.
         remedy: What to tell the user if the download fails.
     """
     import huggingface_hub
 
-    key = hashlib.sha256(json.dumps([repo_id, patterns]).encode()).hexdigest()[:32]
+    patterns = list(patterns or ["*"])
+    key = hashlib.sha256(json.dumps([repo_type, repo_id, patterns]).encode()).hexdigest()[:32]
     receipt = cache_folder() / "downloads" / f"{key}.json"
     try:
         # Asked first because `snapshot_download` may wait for ever, or fall back on a partial download.
-        info = huggingface_hub.HfApi().dataset_info(repo_id, timeout=_TIMEOUT)
+        info = huggingface_hub.HfApi().repo_info(repo_id, repo_type=repo_type, timeout=_TIMEOUT)
         names = [file.rfilename for file in info.siblings or ()]
-        names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])]
+        names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
         if not names:
-            raise FileNotFoundError(f"it has no files named {' or '.join(patterns or ['*'])}")
+            raise FileNotFoundError(f"it has no files named {' or '.join(patterns)}")
         folder = huggingface_hub.snapshot_download(
-            repo_id, repo_type="dataset", revision=info.sha, allow_patterns=list(patterns or ["*"])
+            repo_id, repo_type=repo_type, revision=info.sha, allow_patterns=patterns
         )
     except Exception as error:  # The library's errors have no common base, and change with its HTTP client.
         if (earlier := _earlier_download(receipt)) is not None:
             return earlier
-        raise UrchinError(f"Cannot download {repo_id}: {_cause(error, repo_id)}. {remedy}") from error
+        raise UrchinError(f"Cannot download {repo_id}: {_cause(error)}. {remedy}") from error
     write_atomically(receipt, json.dumps({"folder": folder, "files": names}))
     return Path(str(folder))
 
@@ -52,11 +61,11 @@ def _earlier_download(receipt: Path) -> Path | None:
     return folder if all((folder / name).is_file() for name in record["files"]) else None
 
 
-def _cause(error: Exception, repo_id: str) -> str:
+def _cause(error: Exception) -> str:
     from huggingface_hub import errors
 
     if isinstance(error, errors.GatedRepoError):
-        return f"it is gated, so accept its terms at https://huggingface.co/datasets/{repo_id} and run `hf auth login`"
+        return "it is gated, so accept its terms on its page at huggingface.co and run `hf auth login`"
     if isinstance(error, errors.RepositoryNotFoundError):
-        return "the Hub has no such data set, or it needs `hf auth login`"
+        return "the Hub has no such repository, or it needs `hf auth login`"
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

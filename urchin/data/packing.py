@@ -7,7 +7,6 @@ import numpy as np
 from urchin.data.blocks import Block
 from urchin.data.tokenizer import Tokenizer
 
-_CHUNK = 1 << 19  # Characters encoded at a time.
 _MOST_REMEMBERED = 4 << 20  # Characters of distinct words.
 
 
@@ -20,49 +19,34 @@ class Packer:
     """Gives the ids that `Tokenizer.encode` would. Where no token spans a space, each distinct word is encoded once."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self.dtype = token_dtype(tokenizer)
         self._tokenizer = tokenizer
-        self._space = tokenizer.space_token
-        self._words: dict[str, bytes] = {}
-        self._remembered = 0
+        self._dtype = token_dtype(tokenizer)
+        self._words = _Words(tokenizer) if tokenizer.encodes_words_apart else None
 
     def pack(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, bytes]]:
         """Each of a file's blocks with its ids."""
         in_line = False
-        for chunk in _chunks(blocks):
-            continues = [in_line, *(block.text[-1] != "\n" for block in chunk)]
-            in_line = continues.pop()
-            fresh = iter(self._encode([block.text for block, c in zip(chunk, continues, strict=True) if not c]))
-            for block, continued in zip(chunk, continues, strict=True):
-                yield block, self._bytes(self._tokenizer.encode_continuation(block.text)) if continued else next(fresh)
-
-    def _encode(self, texts: list[str]) -> list[bytes]:
-        if self._space is None:
-            return [self._bytes(ids) for ids in self._tokenizer.encode_batch(texts)]
-        if not self._words or self._remembered > _MOST_REMEMBERED:
-            self._words, self._remembered = {"": self._bytes([self._space])}, 0
-        split = [_words_and_line_ends(text) for text in texts]
-        new = list(set().union(*split).difference(self._words))
-        self._words.update(zip(new, map(self._bytes, self._tokenizer.encode_batch(new)), strict=True))
-        self._remembered += sum(map(len, new))
-        return [b"".join(map(self._words.__getitem__, words)) for words in split]
-
-    def _bytes(self, ids: list[int]) -> bytes:
-        return np.array(ids, self.dtype).tobytes()
+        for block in blocks:
+            if in_line or self._words is None:
+                encode = self._tokenizer.encode_continuation if in_line else self._tokenizer.encode
+                yield block, np.array(encode(block.text), self._dtype).tobytes()
+            else:
+                words = block.text.replace("\n", " \n ").split(" ")
+                yield block, b"".join(map(self._words.__getitem__, words[:-1] if block.text[-1] == "\n" else words))
+            in_line = block.text[-1] != "\n"
 
 
-def _words_and_line_ends(text: str) -> list[str]:
-    words = text.replace("\n", " \n ").split(" ")
-    return words[:-1] if text[-1] == "\n" else words
+class _Words(dict[str, bytes]):
+    """The packed ids of a word after a space, worked out when first asked for."""
 
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self._dtype, self._remembered = tokenizer, token_dtype(tokenizer), 0
 
-def _chunks(blocks: Iterable[Block]) -> Iterator[list[Block]]:
-    chunk, size = [], 0
-    for block in blocks:
-        chunk.append(block)
-        size += len(block.text)
-        if size >= _CHUNK:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+    def __missing__(self, word: str) -> bytes:
+        if self._remembered > _MOST_REMEMBERED:
+            self.clear()
+            self._remembered = 0
+        self._remembered += len(word)
+        ids = self._tokenizer.encode(word) if word else self._tokenizer.encode(" ")[:1]
+        self[word] = packed = np.array(ids, self._dtype).tobytes()
+        return packed

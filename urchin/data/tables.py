@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from urchin.errors import UrchinError
 Required = Sequence[str | tuple[str, ...]]
 _Row = tuple[int, list[str]]
 _MOST_TITLE_ROWS = 20
+_MOST_KEYS = 1000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
@@ -97,9 +98,11 @@ class Table:
             return "."
         if marks := conventions(texts):
             return marks[0]
+        commas = any("," in text for text in texts)
+        if self.delimiter == "," and not commas:
+            return "."
         if len(self._table_marks) == 1:
             return self._table_marks
-        commas = any("," in text for text in texts)
         if self.delimiter == ";":
             return "," if commas else ".,"
         return ".," if commas else "."
@@ -152,6 +155,7 @@ def _cell(value: Any) -> str:
     return "'" + text if is_formula else text
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> str:
     return re.sub(r"[\s_\-]+", "", name).casefold()
 
@@ -186,7 +190,14 @@ def _read_json_lines(path: Path) -> Table:
             raise UrchinError(f"{path}, line {number}: not a JSON object. Write one {{...}} a line.")
         rows.append(row)
         lines.append(number)
+    # A key that is respelled on a later line is the same column, unless some line has both spellings.
+    names = dict.fromkeys(name for row in rows for name in row)
+    first = {_key(name): name for name in reversed(names)}
+    column = {name: first[_key(name)] for name in names}
+    rows = [{name if column[name] in row else column[name]: value for name, value in row.items()} for row in rows]
     blank = {name: "" for row in rows for name in row}
+    if len(blank) > _MOST_KEYS:
+        raise UrchinError(f"{path} has over {_MOST_KEYS} different keys. Give every line the same ones.")
     return Table(path, list(blank), [blank | row for row in rows], lines, None)
 
 

@@ -1,12 +1,12 @@
 """UTF-8 text, plain or gzipped, with any line ends and with or without a byte-order mark."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from urchin.errors import UrchinError
 
@@ -43,10 +43,10 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _open(path: Path) -> IO[str]:
+def _open(path: Path) -> io.TextIOWrapper:
     # Bad bytes arrive as surrogates, so that the message can name their line.
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+    file = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
 
 
 def _not_text(path: Path, number: int, fragment: str) -> UrchinError:

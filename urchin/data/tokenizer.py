@@ -47,12 +47,14 @@ class Tokenizer(abc.ABC):
         return all(self.decode(self.encode(probe)) == probe for probe in _PROBES)
 
     @property
-    def space_token(self) -> int | None:
-        """The id of a lone space, if a line's ids are always those of its space-separated words, each encoded alone."""
-        return None
+    def encodes_words_apart(self) -> bool:
+        """Whether a line's ids are known to be those of its space-separated words, each encoded as a line."""
+        return False
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with the separator for each line end. Nothing is prepended or appended."""
+        if text and text.isprintable():  # One line of valid Unicode.
+            return self._encode_lines([text])[0]
         return self.encode_batch([text])[0]
 
     def encode_batch(self, texts: Sequence[str]) -> list[list[int]]:

@@ -34,33 +34,32 @@ class SentencePieceTokenizer(Tokenizer):
             raise ValueError("The model has neither <s> nor </s> to end lines with.")
 
     @property
-    def space_token(self) -> int | None:
-        spaces = self.encode(" ")
-        apart = self.lossless and len(spaces) == 2 and not any(b" " in piece[1:] for piece in self._table)
-        return spaces[0] if apart else None
+    def encodes_words_apart(self) -> bool:
+        adds_space = len(self.encode(" ")) == 2
+        return adds_space and self.lossless and not any(b" " in piece[1:] for piece in self._table)
 
     def _encode_lines(self, lines: list[str]) -> list[list[int]]:
-        if len(lines) < _FEW_LINES:
-            encoded = [self._model.Encode(line) for line in lines]
-        else:
-            encoded = self._model.Encode(lines)
+        encoded = map(self._model.Encode, lines) if len(lines) < _FEW_LINES else self._model.Encode(lines)
         return [
-            self._spell_out_marks(line) if _SPACE_MARK in line and self._byte_ids else ids
+            self._spell_out_marks(line) if _SPACE_MARK in line and self._can_spell(line) else ids
             for line, ids in zip(lines, encoded, strict=True)
         ]
+
+    def _can_spell(self, line: str) -> bool:
+        kept = self._model.Normalize(line).endswith(line.replace(" ", _SPACE_MARK))
+        return kept and all(map(self._model.IsByte, self._mark_ids))
 
     def _spell_out_marks(self, line: str) -> list[int]:
         """SentencePiece would read a literal U+2581 as a space, so it is written as its three bytes."""
         first, *others = line.split(_SPACE_MARK)
         ids = self.encode(first) if first else self.encode(" ")[1:]  # Only the space that opens a line, if any.
         for part in others:
-            ids += self._byte_ids + self.encode_continuation(part)
+            ids += self._mark_ids + self.encode_continuation(part)
         return ids
 
     @cached_property
-    def _byte_ids(self) -> list[int]:
-        ids = [self._model.PieceToId(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
-        return ids if all(map(self._model.IsByte, ids)) else []
+    def _mark_ids(self) -> list[int]:
+        return [self._model.PieceToId(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
 
     def _ends(self, line: str, ids: list[int]) -> list[int]:
         pieces, raw = [self._table[token] for token in ids], line.encode()
@@ -69,13 +68,9 @@ class SentencePieceTokenizer(Tokenizer):
             return _character_ends(line, pieces, len(spelled) - len(raw))
         # The model normalised the line, or met an unknown character: go through its own alignment.
         normalised, origins = self._model.Normalize(line, with_offsets=True)
-        pieces = [_piece_bytes(piece, _SPACE_MARK) for piece in self._model.EncodeAsPieces(line)]
-        if len(pieces) != len(ids):
-            return self._ends_by_prefix(line, ids)
+        surfaces = zip(ids, pieces, self._model.EncodeAsPieces(line), strict=True)
+        pieces = [piece if self._model.IsByte(token) else surface.encode() for token, piece, surface in surfaces]
         return [origins[end] for end in _character_ends(normalised, pieces, 0)]
-
-    def _ends_by_prefix(self, line: str, ids: list[int]) -> list[int]:
-        return [min(len(self._decode_line(ids[:stop])), len(line)) for stop in range(1, len(ids) + 1)]
 
     def _decode_line(self, ids: list[int]) -> str:
         return self._model.Decode(ids)
@@ -87,7 +82,7 @@ class SentencePieceTokenizer(Tokenizer):
     def _table(self) -> list[bytes]:
         model = self._model
         return [
-            b"" if model.IsControl(token) or model.IsUnknown(token) else _piece_bytes(model.IdToPiece(token), " ")
+            b"" if model.IsControl(token) or model.IsUnknown(token) else _piece_bytes(model.IdToPiece(token))
             for token in range(self.vocab_size)
         ]
 
@@ -164,15 +159,15 @@ class JsonTokenizer(Tokenizer):
             if self._byte_level:
                 return b"".join(bytes([byte_of[char]]) if char in byte_of else char.encode() for char in piece)
             if _BYTE_PIECE.fullmatch(piece):
-                return _piece_bytes(piece, " ")
+                return _piece_bytes(piece)
             return self._decode_line([*anchor, token]).removeprefix(self._decode_line(anchor)).encode()
 
         return [spell(token) for token in range(self.vocab_size)]
 
 
-def _piece_bytes(piece: str, space: str) -> bytes:
+def _piece_bytes(piece: str) -> bytes:
     byte = _BYTE_PIECE.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_MARK, space).encode()
+    return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_MARK, " ").encode()
 
 
 def _character_ends(text: str, pieces: list[bytes], added: int) -> list[int]:

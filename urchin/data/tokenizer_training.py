@@ -77,9 +77,10 @@ def _count_words(corpus: Corpus) -> Counter[str]:
 
 
 def _train(words: Counter[str], vocab_size: int) -> bytes:
-    model = io.BytesIO()
+    # A list, because the trainer turns an exception in a generator, Ctrl-C too, into an error of its own.
+    rows, model = list(_training_rows(_thinned(words), vocab_size)), io.BytesIO()
     sentencepiece.SentencePieceTrainer.Train(
-        sentence_iterator=_training_rows(_thinned(words), vocab_size),
+        sentence_iterator=iter(rows),
         input_format="tsv",
         model_writer=model,
         model_type="bpe",

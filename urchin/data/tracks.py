@@ -42,7 +42,7 @@ class Track:
         reached = {name: seen for name, seen in self.milestones.items() if seen * steps_per_epoch <= steps * nominal}
         return {name: max(1, seen * steps_per_epoch // nominal) for name, seen in reached.items()}
 
-    def breaches(self, words: int, epochs: float) -> list[str]:
+    def breaches(self, words: int, epochs: int | float) -> list[str]:
         """A sentence for each rule that a run breaks. An empty list means that it stays inside the track."""
         found = []
         if words > self.budget:
@@ -51,13 +51,14 @@ class Track:
             found.append(f"The run makes {epochs:g} epochs, and the {self.name} track allows {MOST_EPOCHS}.")
         return found
 
+    def official_text(self, language: str) -> Corpus:
+        """All of the organisers' text in one language, downloaded unless it is cached."""
+        patterns = ["*.train.txt"] if language == "en" else ["*.parquet"]
+        return open_corpus(download(self.datasets[language], patterns, remedy=_REMEDY), language)
+
     def official_corpus(self) -> Corpus:
-        """The organisers' corpus within the budget, downloaded unless it is cached. Languages get equal shares."""
-        folders = {
-            language: download(repo_id, ["*.train.txt"] if language == "en" else ["*.parquet"], remedy=_REMEDY)
-            for language, repo_id in self.datasets.items()
-        }
-        corpora = {language: open_corpus(folder, language) for language, folder in folders.items()}
+        """The organisers' text, trimmed to the budget. Languages get equal shares."""
+        corpora = {language: self.official_text(language) for language in self.datasets}
         return mix(corpora, budget=self.budget) if len(corpora) > 1 else corpora["en"].trim(self.budget)
 
 
@@ -78,7 +79,7 @@ TRACKS = {
 
 def mix(
     corpora: Mapping[str, Corpus],
-    shares: Mapping[str, float] | None = None,
+    shares: Mapping[str, int | float] | None = None,
     budget: int = TRACKS["multilingual"].budget,
 ) -> Corpus:
     """One corpus of several languages, whose `words` are what the budget charges: each word over its premium.
