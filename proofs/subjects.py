@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from urchin.dynamics import LIF, Neuron, Region, Synapse, spike
+from urchin.dynamics import LIF, Adaptation, Neuron, Region, ShortTermPlasticity, Synapse, spike
 from urchin.testing import SHAPES, Subject
 
 
@@ -30,9 +30,21 @@ PLAIN = Subject(random_lif)
 HARD_RESET = Subject(lambda rng, n: HardReset(jnp.asarray(rng.uniform(0, 1, n))))
 
 
+def with_mechanisms(form):
+    """Adaptation and short-term plasticity together, quick enough to act within a few tokens. Regions are a mask."""
+    plasticity = ShortTermPlasticity(use=0.4, facilitation=4.0, recovery=3.0, form=form)
+    return Subject(
+        lambda rng, n: Adaptation(tau=4.0, beta=0.2).apply(random_lif(rng, n)),
+        lambda rng, synapse: plasticity.apply(synapse),
+    )
+
+
+MECHANISMS, CLIPPED = with_mechanisms("tsodyks_markram"), with_mechanisms("paper")
+
+
 def for_each_subject(shapes=SHAPES):
     """Run a test on the plain region at `shapes`, and on the others at one: compiling is what takes the time."""
-    subjects = {"lif": (PLAIN, shapes), "hard_reset": (HARD_RESET, SHAPES[:1])}
+    subjects = {"lif": (PLAIN, shapes), "hard_reset": (HARD_RESET, SHAPES[:1]), "mechanisms": (MECHANISMS, SHAPES[:1])}
     return pytest.mark.parametrize(("subject", "shapes"), subjects.values(), ids=subjects)
 
 

@@ -12,6 +12,9 @@ softplus is positive and increasing, so for states that start at or above zero
     0 <= res <= R = max(res_0, sp(max(w_reset, 0)) / (1 - a_ref))
 
 and the voltage exc - res lies in [-R, E]. Nothing here needs the spikes to be the right ones. ∎
+
+The mechanisms keep this. Adaptation has a decay below 1 and a drive of at most sp(1), so it lowers the voltage by at
+most beta max(g_0, sp(1) / (1 - decay)). Short-term plasticity scales each spike by a factor in [0, 1], so P_j stands.
 """
 
 import numpy as np

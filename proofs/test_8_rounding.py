@@ -31,6 +31,7 @@ def test_float32_modes_first_part_within_rounding_of_a_threshold():
     def claim(case, rng):
         # A random threshold is never near enough, so move each onto its neuron's peak voltage. With w_reset = 0
         # the comparison of the voltage is the only one that matters.
+        case = eqx.tree_at(lambda c: c.region.neuron.tau_exc, case, replace_fn=lambda tau: tau + 4)  # longer sums
         case = cast(eqx.tree_at(lambda c: c.region.neuron.w_reset, case, replace_fn=lambda w: 0 * w), np.float32)
         time, n = case.drive.shape
         for _ in range(3):

@@ -1,9 +1,11 @@
 """Two modes from one definition could be wrong together, and silent cases would agree about nothing."""
 
+import pytest
+
 from proofs.reference import simulate
-from proofs.subjects import PLAIN, for_each_subject
+from proofs.subjects import CLIPPED, MECHANISMS, PLAIN, for_each_subject
 from urchin.dynamics import Parallel, Serial
-from urchin.testing import check, check_cases_are_lively, properties
+from urchin.testing import SHAPES, check, check_cases_are_lively, properties
 
 
 def matches_the_reference(case, rng):
@@ -12,8 +14,13 @@ def matches_the_reference(case, rng):
         properties.assert_close((activity.spikes, activity.voltage), simulate(case))
 
 
-def test_both_modes_match_a_numpy_loop():
-    check(matches_the_reference, PLAIN, examples=40)
+@pytest.mark.parametrize(
+    ("subject", "shapes"),
+    [(PLAIN, SHAPES), (MECHANISMS, SHAPES[:1]), (CLIPPED, SHAPES[:1])],
+    ids=["lif", "mechanisms", "clipped"],
+)
+def test_both_modes_match_a_numpy_loop(subject, shapes):
+    check(matches_the_reference, subject, shapes, examples=30)
 
 
 @for_each_subject()

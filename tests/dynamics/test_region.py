@@ -62,6 +62,11 @@ def test_the_cheap_softplus_forms_match_the_plain_formula_in_value_and_gradient(
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 
+def test_the_float32_softplus_is_right_to_a_few_roundings():
+    x = np.concatenate([np.linspace(-80, 80, 4001), np.linspace(-1, 1, 4001), [-np.inf, np.inf]]).astype(np.float32)
+    np.testing.assert_allclose(jax.jit(softplus)(x), np.logaddexp(0, x.astype(np.float64)), rtol=5e-7)
+
+
 @pytest.mark.parametrize(("name", "slope"), [("fast_sigmoid", 1 / 9), ("arctan", 0.288400), ("triangle", 0.5)])
 def test_a_spike_is_a_step_with_its_surrogates_slope(name, slope):
     step = jax.jit(jax.vmap(jax.value_and_grad(lambda x: spike(x, SURROGATES[name]))))

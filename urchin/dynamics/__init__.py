@@ -1,28 +1,35 @@
 """Neurons and synapses, written once, and the two modes that run them."""
 
+from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.config import RegionConfig
 from urchin.dynamics.modes import Mode, Parallel, Serial
 from urchin.dynamics.neurons import LIF, Neuron
 from urchin.dynamics.past import Past, Variables
+from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
 from urchin.dynamics.surrogates import Surrogate, arctan, fast_sigmoid, spike, triangle
 from urchin.dynamics.synapses import Synapse, clamp_signs
+from urchin.dynamics.wiring import Ports, Wiring
 
 __all__ = [
     "LIF",
     "Activity",
+    "Adaptation",
     "Mode",
     "Neuron",
     "Parallel",
     "Past",
+    "Ports",
     "Region",
     "RegionConfig",
     "RegionState",
     "Serial",
     "Settling",
+    "ShortTermPlasticity",
     "Surrogate",
     "Synapse",
     "Variables",
+    "Wiring",
     "arctan",
     "clamp_signs",
     "fast_sigmoid",

@@ -5,12 +5,17 @@ from typing import Annotated, Literal
 import jax
 import jax.numpy as jnp
 import msgspec
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, PRNGKeyArray
 
+from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.neurons import LIF, tau_for
+from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.dynamics.region import Region
 from urchin.dynamics.surrogates import SURROGATES
 from urchin.dynamics.synapses import Synapse
+from urchin.dynamics.wiring import Layout, Wiring
+from urchin.errors import UrchinError
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -21,41 +26,77 @@ class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     Args:
         neurons: How many there are.
-        inhibitory: The share of them, at the end, that only inhibit.
+        inhibitory: The share of them, at the end, that only inhibit. A tuple gives each region its own.
         delay: Tokens between a spike and its arrival.
         init: `"paper"` has slow, equal leaks and unbalanced signs. `"balanced"` spreads the leaks, puts each
             threshold near its neuron's mean voltage and matches inhibition to excitation. It trains far better.
         surrogate: The slope that gradients see at a threshold.
         lateral: False leaves the synapses out, to measure what spikes add.
+        wiring: Regions, the synapses that exist, and the input and output populations.
+        adaptation: Switches on the adaptive threshold.
+        plasticity: Switches on short-term plasticity.
     """
 
     neurons: Count = 128
-    inhibitory: Share = 0.2
+    inhibitory: Share | tuple[Share, ...] = 0.2
     delay: Count = 1
     init: Literal["paper", "balanced"] = "balanced"
     surrogate: Literal["fast_sigmoid", "arctan", "triangle"] = "fast_sigmoid"
     lateral: bool = True
+    wiring: Wiring = Wiring()
+    adaptation: Adaptation | None = None
+    plasticity: ShortTermPlasticity | None = None
+
+    @property
+    def layout(self) -> Layout:
+        """The populations. It raises `UrchinError` if the wiring does not fit."""
+        return Layout(self.wiring, self.neurons, self.inhibitory)
+
+    def __post_init__(self) -> None:
+        if self.wiring != Wiring() or isinstance(self.inhibitory, tuple):
+            _ = self.layout  # so that a mistake is named before any work is done
+        if self.plasticity is not None and not self.lateral:
+            raise UrchinError("Short-term plasticity needs synapses: switch lateral on, or plasticity off.")
 
     def build(self, key: PRNGKeyArray) -> Region:
         """A new region."""
-        return Region(self._neuron(), self._synapse(key) if self.lateral else None, self.delay)
+        layout = self.layout
+        neuron, synapse = self._neuron(layout), self._synapse(layout, key) if self.lateral else None
+        if self.adaptation is not None:
+            neuron = self.adaptation.apply(neuron)
+        if self.plasticity is not None and synapse is not None:
+            synapse = self.plasticity.apply(synapse)
+        return Region(neuron, synapse, self.delay)
 
-    def _neuron(self) -> LIF:
+    def _neuron(self, layout: Layout) -> LIF:
         ones, surrogate = jnp.ones(self.neurons), SURROGATES[self.surrogate]
         if self.init == "paper":
             return LIF(2.5 * ones, 1.5 * ones, 1 * ones, 1 * ones, surrogate)
         # Golden-ratio steps spread the leaks evenly within both the excitatory and the inhibitory neurons.
-        leaks = 0.05 + 0.85 * (jnp.arange(self.neurons) * 0.6180339887 % 1)
-        return LIF(tau_for(leaks), tau_for(0.3 * ones), 0.8 / (1 - leaks) - 0.6, ones, surrogate)
+        leaks = 0.05 + 0.85 * (jnp.arange(self.neurons, dtype=float) * 0.6180339887 % 1)
+        # A neuron that no input drives has a lower and steadier voltage.
+        threshold = jnp.where(layout.driven, 0.8 / (1 - leaks) - 0.6, 0.7 / (1 - leaks) - 1)
+        if self.adaptation is not None:
+            threshold -= self.adaptation.beta * 1.15 / (1 - self.adaptation.decay)  # about where adaptation settles
+        return LIF(tau_for(leaks), tau_for(0.3 * ones), threshold, ones, surrogate)
 
-    def _synapse(self, key: PRNGKeyArray) -> Synapse:
-        n = self.neurons
-        exciting = int((1 - self.inhibitory) * n + 1e-9)
-        excitatory = jnp.arange(n) < exciting
+    def _synapse(self, layout: Layout, key: PRNGKeyArray) -> Synapse:
+        n, exciting = self.neurons, int(layout.excitatory.sum())
+        excitatory = jnp.asarray(layout.excitatory)
         normal = jax.random.normal(key, (n, n)) / n**0.5
         if self.init == "paper":
             strength = jnp.maximum(normal, 0)
         else:
             balance = max(exciting, 1) / max(n - exciting, 1)
             strength = 0.5 * jnp.abs(normal) * jnp.where(excitatory, 1, balance)[:, None]
-        return Synapse(strength, excitatory, jnp.ones((n, n), bool))
+        return Synapse(strength, excitatory, self._mask(layout, jax.random.fold_in(key, 1)))
+
+    def _mask(self, layout: Layout, key: PRNGKeyArray) -> Bool[Array, "n n"]:
+        mask = jnp.zeros((self.neurons, self.neurons), bool)
+        for sending, receiving in layout.blocks:
+            mask |= jnp.outer(sending, receiving)
+        if self.wiring.density < 1:
+            mask &= jax.random.bernoulli(key, self.wiring.density, mask.shape)
+        if self.wiring.matrix is not None:
+            mask &= np.array(self.wiring.matrix, bool)
+        return mask

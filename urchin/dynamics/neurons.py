@@ -56,10 +56,14 @@ class LIF(Neuron):
     def __call__(
         self, past: Past, current: Float[Array, "*time n"]
     ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
-        exc = past.exc(leak(self.tau_exc), softplus(current))
+        exc = self.excitation(past, current)
         crossed = spike(exc - self.threshold, self.surrogate)
         voltage = exc - past.res(leak(self.tau_ref), softplus_of_spike(self.w_reset, crossed))
         return spike(voltage - self.threshold, self.surrogate), voltage
+
+    def excitation(self, past: Past, current: Float[Array, "*time n"]) -> Float[Array, "*time n"]:
+        """The voltage before the reset is taken off. Override it to add a slow variable."""
+        return past.exc(leak(self.tau_exc), softplus(current))
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " n"]:
         # The softplus passes about half of a pulse, and the leak sums it over 1 / (1 - a) tokens.
@@ -89,7 +93,15 @@ def softplus(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 @jax.custom_jvp
 def _softplus(x: Array) -> Array:
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+    small = jnp.exp(-jnp.abs(x))
+    if x.dtype == jnp.float64:
+        return jnp.maximum(x, 0) + jnp.log1p(small)
+    # XLA's log1p is slow. It equals 2 atanh(z), and with z <= 1/3 seven terms leave less than float32's rounding.
+    z = small / (2 + small)
+    q = z * z
+    return jnp.maximum(x, 0) + 2 * z * (
+        1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q / 13)))))
+    )
 
 
 _softplus.defjvps(lambda tangent, _, x: tangent * (0.5 + 0.5 * jnp.tanh(0.5 * x)))

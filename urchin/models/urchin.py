@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
-from urchin.dynamics import Mode, Region, RegionConfig, RegionState, Serial
+from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
 from urchin.dynamics.config import Count
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
@@ -14,10 +14,11 @@ from urchin.models.heads import DenseHead, Head
 class Urchin(LanguageModel):
     """drive = gain * LayerNorm(embedding[token]); the features are the region's membrane voltages."""
 
-    embedding: Float[Array, "vocab n"]
+    embedding: Float[Array, "vocab inputs"]
     region: Region
     head: Head
     gain: float = eqx.field(static=True, default=1.0)
+    ports: Ports = eqx.field(static=True, default=Ports())
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -35,10 +36,10 @@ class Urchin(LanguageModel):
         *,
         mode: Mode = Serial(),
         key: PRNGKeyArray | None = None,
-    ) -> tuple[RegionState, Float[Array, "time n"], Info]:
+    ) -> tuple[RegionState, Float[Array, "time width"], Info]:
         drive = self.gain * jax.nn.standardize(self.embedding[tokens])
-        state, activity = mode(self.region, state, drive, valid, reset)
-        return state, activity.voltage, Info((activity,))
+        state, activity = mode(self.region, state, self.ports.feed(drive), valid, reset)
+        return state, self.ports.features(activity.voltage), Info((activity,))
 
 
 class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
@@ -57,9 +58,10 @@ class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Urchin:
         """A new model. The balanced start predicts `log_unigram`; the paper's does not use it."""
         embedding_key, region_key, head_key = jax.random.split(key, 3)
-        shape = (self.vocab_size, self.region.neurons)
+        layout = self.region.layout
+        inputs, shape = int(layout.driven.sum()), (self.vocab_size, int(layout.read.sum()))
         paper = self.region.init == "paper"
         bias = jnp.zeros(self.vocab_size) if paper or log_unigram is None else log_unigram
         weight = jax.random.uniform(head_key, shape, minval=-1) * (1 if paper else 0.1) / shape[1] ** 0.5
-        embedding = jax.random.normal(embedding_key, shape) * (1 if paper else 0.3)
-        return Urchin(embedding, self.region.build(region_key), DenseHead(weight, bias), self.gain)
+        embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.3)
+        return Urchin(embedding, self.region.build(region_key), DenseHead(weight, bias), self.gain, layout.ports)

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from urchin.dynamics import Mode, Parallel, Serial
+from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Serial, Settling
 from urchin.dynamics.parallel import Timeline
+from urchin.dynamics.serial import step
 from urchin.testing.cases import Case, Result, compiled
 
 TOLERANCE = 1e-9
@@ -88,7 +89,7 @@ def variables_stay_bounded(case: Case, rng: np.random.Generator) -> None:
 def gradients_are_serial(case: Case, rng: np.random.Generator) -> None:
     """Fact 7: settled, in chunks or with ceil(T / reach) sweeps. NaN under padding reaches none of them."""
     probe = jax.tree.map(lambda x: rng.normal(size=x.shape), _outputs(case.run(Serial())))
-    serial = gradient(case, Serial(), probe)
+    serial = gradient(case, _PlainScan(), probe)
     enough = Parallel(sweeps=math.ceil(len(case.drive) / reach_of(case)))
     for mode in (Serial(), Parallel(chunk=CHUNK), enough):
         assert_close(gradient(_with_nan_padding(case), mode, probe), serial)
@@ -167,6 +168,14 @@ def assert_close(found: PyTree, expected: PyTree, tokens: np.ndarray | slice | N
         ours, theirs = np.asarray(ours)[tokens], np.asarray(theirs)[tokens]
         where = jax.tree_util.keystr(path)
         np.testing.assert_allclose(ours, theirs, TOLERANCE, TOLERANCE, equal_nan=False, err_msg=where)
+
+
+class _PlainScan(Mode):
+    """The serial step under JAX's own differentiation, which no mode's custom rule can have touched."""
+
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None) -> Result:
+        state, trace = jax.lax.scan(lambda now, x: step(region, region.weights, now, *x), state, (drive, valid, reset))
+        return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
 
 
 def _outputs(result: Result) -> PyTree:

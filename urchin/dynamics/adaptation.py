@@ -1,0 +1,53 @@
+"""The adaptive threshold (ALIF): a neuron that has been excited gets harder to fire."""
+
+import math
+from typing import Annotated
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import msgspec
+from jaxtyping import Array, Float
+
+from urchin.dynamics.neurons import LIF, softplus
+from urchin.dynamics.past import Past, Variables
+from urchin.dynamics.plasticity import Tokens
+
+
+class Adaptation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The constants of an adaptive threshold.
+
+    Args:
+        tau: Tokens over which adaptation fades.
+        beta: How far a unit of adaptation raises the threshold.
+    """
+
+    tau: Tokens = 20.0
+    beta: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0.05
+
+    @property
+    def decay(self) -> float:
+        """The share that is left after one token."""
+        return math.exp(-1 / self.tau)
+
+    def apply(self, neuron: LIF) -> "AdaptiveLIF":
+        """`neuron`, made adaptive."""
+        fields = neuron.tau_exc, neuron.tau_ref, neuron.threshold, neuron.w_reset, neuron.surrogate
+        return AdaptiveLIF(*fields, constants=self)
+
+
+class AdaptiveLIF(LIF):
+    """An LIF neuron whose crossing test and voltage see exc_t - beta adaptation_t in place of exc_t.
+
+    adaptation_t = exp(-1 / tau) adaptation_{t-1} + sp(sigmoid(exc_t - threshold))
+    """
+
+    constants: Adaptation = eqx.field(static=True, default=Adaptation())
+
+    def rest(self) -> Variables:
+        return super().rest() | {"adaptation": jnp.zeros_like(self.threshold)}
+
+    def excitation(self, past: Past, current: Float[Array, "*time n"]) -> Float[Array, "*time n"]:
+        exc = super().excitation(past, current)
+        adaptation = past.adaptation(self.constants.decay, softplus(jax.nn.sigmoid(exc - self.threshold)))
+        return exc - self.constants.beta * adaptation
