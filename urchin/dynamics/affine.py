@@ -1,18 +1,54 @@
-"""x_t = decay_t * x_{t-1} + drive_t for every t at once."""
+"""x_t = decay_t * x_{t-1} + drive_t for every t at once.
+
+A step is the pair (decay, drive). Two steps in a row are one such step, so `lax.associative_scan` can compose them.
+"""
+
+import math
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+LONGEST_BLOCK = 16
+
+Affine = tuple[Array, Array]
+
 
 def affine_scan(
     decay: Float[Array, "#time n"], drive: Float[Array, "time n"], start: Float[Array, " n"]
 ) -> Float[Array, "time n"]:
-    """Solve the recurrence from x_{-1} = start with `lax.associative_scan`."""
+    """Solve the recurrence from x_{-1} = start."""
     decay = jnp.broadcast_to(decay, drive.shape)
-    return lax.associative_scan(_then, (decay, drive.at[0].add(decay[0] * start)))[1]
+    drive = jnp.where(jnp.arange(len(drive))[:, None] == 0, decay[0] * start + drive, drive)
+    # As a linear system, its gradient is the same scan backwards, and needs none of the scan's inner values.
+    return lax.custom_linear_solve(
+        lambda x: x - decay * _later(x),
+        drive,
+        solve=lambda _, drive: _scan(decay, drive),
+        transpose_solve=lambda _, drive: _scan(_earlier(decay), drive, backwards=True),
+    )
 
 
-def _then(early: tuple[Array, Array], late: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Two affine steps in a row are one affine step."""
+def _then(early: Affine, late: Affine) -> Affine:
     return early[0] * late[0], late[0] * early[1] + late[1]
+
+
+def _scan(decay: Array, drive: Array, backwards: bool = False) -> Array:
+    """From zero. Each short block of tokens is composed into one step first, which saves passes over memory."""
+    time, n = drive.shape
+    block = min(LONGEST_BLOCK, math.isqrt(time))
+    steps = tuple(jnp.pad(x, ((0, -time % block), (0, 0))).reshape(-1, block, n).swapaxes(0, 1) for x in (decay, drive))
+    identity = jnp.ones_like(steps[0][0]), jnp.zeros_like(steps[1][0])
+    blocks, _ = lax.scan(lambda so_far, step: (_then(so_far, step), None), identity, steps, reverse=backwards)
+    ends = lax.associative_scan(_then, blocks, reverse=backwards)[1]
+    starts = _earlier(ends) if backwards else _later(ends)
+    _, values = lax.scan(lambda x, step: (step[0] * x + step[1],) * 2, starts, steps, reverse=backwards)
+    return values.swapaxes(0, 1).reshape(-1, n)[:time]
+
+
+def _later(rows: Array) -> Array:
+    return jnp.pad(rows[:-1], ((1, 0), (0, 0)))
+
+
+def _earlier(rows: Array) -> Array:
+    return jnp.pad(rows[1:], ((0, 1), (0, 0)))

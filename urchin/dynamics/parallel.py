@@ -84,12 +84,15 @@ class Timeline(eqx.Module):
 def sweep_fixed(timeline: Timeline, sweeps: int) -> tuple[RegionState, Activity]:
     """Sweep a fixed number of times, settled or not. Gradients pass through every sweep."""
 
-    def once(before: Trace, _: None) -> tuple[Trace, tuple[Array, Array]]:
-        trace = timeline.sweep(before[0])
-        return trace, (_count_flips(before, trace), jnp.square(trace[0] - before[0]).mean())
+    def once(before: Array, _: None) -> tuple[Array, Array]:
+        spikes = timeline.sweep(before)[0]
+        return spikes, jnp.square(spikes - before).mean()
 
-    trace, (changed, flips) = lax.scan(once, timeline.silence(), length=sweeps)
-    return timeline.finish(trace, jnp.int32(sweeps), changed[-1], flips)
+    # Repeating a sweep in the backward pass is quicker than storing its inner values, and far smaller.
+    before, flips = lax.scan(jax.checkpoint(once, prevent_cse=False), timeline.silence()[0], length=sweeps - 1)
+    trace = timeline.sweep(before)
+    flips = jnp.append(flips, jnp.square(trace[0] - before).mean())
+    return timeline.finish(trace, jnp.int32(sweeps), _count_flips(before, trace[0]), flips)
 
 
 @eqx.filter_custom_jvp
@@ -102,7 +105,7 @@ def settle(timeline: Timeline) -> tuple[RegionState, Activity]:
 
     def once(loop: tuple[Trace, Array, Array]) -> tuple[Trace, Array, Array]:
         trace = timeline.sweep(loop[0][0])
-        return trace, loop[1] + 1, _count_flips(loop[0], trace)
+        return trace, loop[1] + 1, _count_flips(loop[0][0], trace[0])
 
     return timeline.finish(*lax.while_loop(unsettled, once, (timeline.silence(), jnp.int32(0), jnp.int32(1))))
 
@@ -122,5 +125,5 @@ def _settle_jvp(primals: tuple[Timeline], tangents: tuple[Timeline]) -> tuple[ob
     return (state, activity), eqx.filter_jvp(replay, primals, tangents)[1]
 
 
-def _count_flips(before: Trace, after: Trace) -> Array:
-    return jnp.sum(before[0] != after[0], dtype=jnp.int32)
+def _count_flips(before: Array, after: Array) -> Array:
+    return jnp.sum(before != after, dtype=jnp.int32)

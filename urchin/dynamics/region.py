@@ -11,6 +11,14 @@ from urchin.dynamics.neurons import Neuron
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.synapses import Synapse
 
+Weights = Array | Callable[[Array], Array] | None
+"""A region's lateral weights, or a mode's own way to `transmit` through them."""
+
+
+def transmit(released: Float[Array, "*time n"], weights: Float[Array, "n inputs"]) -> Float[Array, "*time inputs"]:
+    """The lateral current, at full precision: a GPU's default TF32 rounding would flip spikes."""
+    return jnp.matmul(released, weights, precision="highest")
+
 
 class RegionState(eqx.Module):
     """All that the next token needs."""
@@ -78,7 +86,7 @@ class Region(eqx.Module):
         self,
         solve: Callable[[str, Array, Array], Array],
         spikes_ago: Callable[[int], Array],
-        weights: Float[Array, "n inputs"] | None,
+        weights: Weights,
         drive: Float[Array, "*time inputs"],
     ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"], Variables]:
         """The spikes, voltage and variables, given a mode's answers to the two questions about the past.
@@ -89,8 +97,8 @@ class Region(eqx.Module):
         if self.synapse is not None and weights is not None:
             past = Past(self.synapse.rest(), solve, lambda: spikes_ago(1))
             released = self.synapse.release(past, spikes_ago(self.delay))
-            # A GPU's default TF32 rounding would flip spikes.
-            current, variables = drive + jnp.matmul(released, weights, precision="highest"), past.solved()
+            lateral = weights(released) if callable(weights) else transmit(released, weights)
+            current, variables = drive + lateral, past.solved()
         past = Past(self.neuron.rest(), solve, lambda: spikes_ago(1))
         spikes, voltage = self.neuron(past, current)
         return spikes, voltage, variables | past.solved()

@@ -1,12 +1,13 @@
 """The serial mode: one step of the equations a token, inside `lax.scan`."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from urchin.dynamics.past import Variables
-from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.region import Activity, Region, RegionState, Settling, Weights, transmit
 
 Trace = tuple[Array, Array, Variables]
 """Spikes, voltage and variables."""
@@ -14,7 +15,7 @@ Trace = tuple[Array, Array, Variables]
 
 def step(
     region: Region,
-    weights: Float[Array, "n inputs"] | None,
+    weights: Weights,
     state: RegionState,
     drive: Float[Array, " inputs"],
     valid: Bool[Array, ""] | None = None,
@@ -48,9 +49,64 @@ def run_serial(
     pinned: Trace | None = None,
 ) -> tuple[RegionState, Activity]:
     """`step` at every token."""
-    weights = region.weights
-    state, trace = lax.scan(lambda now, x: step(region, weights, now, *x), state, (drive, valid, reset, pinned))
+    # One step has no loop to take the weights' gradient out of, and sampling calls it for every token.
+    scan = _scan_with_bulk_gradient if region.synapse is not None and len(drive) > 1 else _scan_plainly
+    state, trace = scan((region, state, drive), region.weights, (valid, reset, pinned))
     return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
+
+
+def _scan(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[tuple[RegionState, Trace], list[Array]]:
+    """The final state and the trace, and what the synapses released at each token."""
+    region, state, drive = inputs
+    transposed = None if weights is None else lax.optimization_barrier(weights.T)
+
+    def body(state: RegionState, token: PyTree) -> tuple[RegionState, tuple[Trace, list[Array]]]:
+        sent = []
+
+        def send(released: Array) -> Array:
+            sent.append(released)
+            return _transmit_through_constants(released, weights, transposed)
+
+        state, trace = step(region, send, state, token[0], *token[1])
+        return state, (trace, sent)
+
+    state, (trace, sent) = lax.scan(body, state, (drive, masks))
+    return (state, trace), sent
+
+
+def _scan_plainly(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[RegionState, Trace]:
+    region, state, drive = inputs
+    return lax.scan(lambda state, token: step(region, weights, state, token[0], *token[1]), state, (drive, masks))
+
+
+_scan_with_bulk_gradient = eqx.filter_custom_jvp(_scan_plainly)
+
+
+@_scan_with_bulk_gradient.def_jvp
+def _bulk_jvp(primals: PyTree, tangents: PyTree) -> tuple[PyTree, PyTree]:
+    """A change of the weights acts as extra drive. So their gradient is one large product, not a small one a token."""
+    inputs, weights, masks = primals
+    floats, rest = eqx.partition(inputs, eqx.is_inexact_array)
+    result, linear, (released,) = jax.linearize(
+        lambda floats: _scan(eqx.combine(floats, rest), weights, masks), floats, has_aux=True
+    )
+    region, state, drive = jax.tree.map(lambda x, dx: jnp.zeros_like(x) if dx is None else dx, floats, tangents[0])
+    if tangents[1] is not None:
+        drive = drive + transmit(released, tangents[1]).astype(drive.dtype)
+    return result, linear((region, state, drive))
+
+
+@jax.custom_jvp
+def _transmit_through_constants(released: Array, weights: Array, transposed: Array) -> Array:
+    return transmit(released, weights)
+
+
+# The backward pass then finds the matrix laid out as it reads it, which halves that product's time on a CPU.
+_transmit_through_constants.defjvps(
+    lambda change, _, released, weights, transposed: jnp.einsum("i,ji->j", change, transposed, precision="highest"),
+    None,
+    None,
+)
 
 
 def _select(flag: Array, chosen: RegionState, other: RegionState) -> RegionState:

@@ -61,29 +61,29 @@ def _value_and_gradients(
 ) -> tuple[Array, tuple[Array, Array, Array, Array]]:
     rivals, targets, weight = fixed
     count, width = features.shape
-    chunks = -(-count // max(128, LOGITS_AT_ONCE // len(rows)))
+    chunks = -(-count // max(256, LOGITS_AT_ONCE // len(rows)))
     dot = partial(jnp.dot, preferred_element_type=features.dtype)
     # A column of ones makes the products yield the normaliser and the bias gradient as well.
     rows_and_one = _with_ones(rows).astype(products)
-    # The barriers keep XLA from folding a transpose into a product, which halves its speed on a CPU.
-    columns = lax.optimization_barrier(rows.astype(products).T)
+    # Transposes stay outside the loop. XLA would fold them into its products, which halves their speed on a CPU.
+    columns = rows.astype(products).T
 
-    def chunk(total: Array, inputs: tuple[Array, Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        features, own, targets, weight = inputs
-        lead = dot(features.astype(products), columns) + bias - own[:, None]
+    def chunk(total: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+        features, transposed, own, targets, weight = inputs
+        lead = dot(features, columns) + bias - own[:, None]
         odds = jnp.where(rivals == targets[:, None], 0, jnp.exp(jnp.minimum(lead, LARGEST_LEAD))).astype(products)
         summed = dot(odds, rows_and_one)
-        scale = (weight / (1 + summed[:, -1]))[:, None]
-        scaled = lax.optimization_barrier((_with_ones(features) * scale).astype(products).T)
-        return total + dot(scaled, odds), (weight * jnp.log1p(summed[:, -1]), summed * scale)
+        scale = weight / (1 + summed[:, -1])
+        total += dot((transposed * scale).astype(products), odds)
+        return total, (weight * jnp.log1p(summed[:, -1]), summed * scale[:, None])
 
     def split(x: Array) -> Array:
         # Chunks interleave, so each has an equal part of every device's rows.
         padded = jnp.pad(x, [(0, -count % chunks)] + [(0, 0)] * (x.ndim - 1))
         return padded.reshape(-1, chunks, *x.shape[1:]).swapaxes(0, 1)
 
-    start = jnp.zeros((width + 1, len(rows)), features.dtype)
-    to_head, (losses, to_tokens) = lax.scan(chunk, start, jax.tree.map(split, (features, own, targets, weight)))
+    inputs = (split(features).astype(products), split(_with_ones(features)).mT, *map(split, (own, targets, weight)))
+    to_head, (losses, to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)
     to_tokens = to_tokens.swapaxes(0, 1).reshape(-1, width + 1)[:count]
     return losses.sum(), (to_tokens[:, :-1], -to_tokens[:, -1], to_head[:-1].T, to_head[-1])
 
