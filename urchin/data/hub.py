@@ -37,7 +37,7 @@ def download(
     try:
         # Asked first because `snapshot_download` may wait for ever, or fall back on a partial download.
         info = huggingface_hub.HfApi().repo_info(repo_id, repo_type=repo_type, timeout=_TIMEOUT)
-        names = [file.rfilename for file in info.siblings or ()]
+        names = [file.rfilename for file in getattr(info, "siblings", None) or ()]
         names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
         if not names:
             raise FileNotFoundError(f"it has no files named {' or '.join(patterns)}")

@@ -78,7 +78,7 @@ class Table:
         marks = self._decimal_marks(texts)
         numbers = []
         for row, text in enumerate(texts):
-            readings = {read_number(text, mark) for mark in marks} - {None}
+            readings = {number for mark in marks if (number := read_number(text, mark)) is not None}
             if len(readings) > 1:
                 raise UrchinError(
                     f"{self.place(row)}: `{name}` is {text}, which could be {min(readings)} or {max(readings)}. "

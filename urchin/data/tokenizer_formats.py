@@ -46,7 +46,9 @@ class SentencePieceTokenizer(Tokenizer):
         ]
 
     def _can_spell(self, line: str) -> bool:
-        kept = self._model.Normalize(line).endswith(line.replace(" ", _SPACE_MARK))
+        """Whether the model has byte tokens, and leaves both this line and runs of spaces as they are."""
+        spaced = f"{line}  ."
+        kept = self._model.Normalize(spaced).endswith(spaced.replace(" ", _SPACE_MARK))
         return kept and all(map(self._model.IsByte, self._mark_ids))
 
     def _spell_out_marks(self, line: str) -> list[int]:
