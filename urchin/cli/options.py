@@ -70,3 +70,19 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def print_json(value: Any) -> None:
     """Print one line of JSON. A number that is not finite becomes null."""
     print(msgspec.json.encode(value).decode())
+
+
+def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
+    """`--set`, which gathers (name, value) pairs."""
+    text = f"change any setting in run.json, such as {example}; repeat it for more"
+    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    try:
+        return name, msgspec.json.decode(value)
+    except msgspec.DecodeError:
+        return name, value

@@ -3,8 +3,6 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from urchin.cli import options
 
 if TYPE_CHECKING:
@@ -12,7 +10,7 @@ if TYPE_CHECKING:
     from urchin.runs.folder import Run
     from urchin.training import Placement
 
-PRESET_NAMES = ("paper", "tuned")
+PRESET_NAMES = ("paper", "tuned", "spikegpt", "rwkv", "transformer", "gru")
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +22,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=options.positive_float, metavar="E", help="passes over the text (default: 10)")
     add("--tokens", type=options.positive_int, metavar="N", help="train on N tokens instead, with a schedule that long")
     add("--seed", type=options.seed, metavar="S", help="the random seed (default: 0)")
-    add(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="change any setting, such as model.region.neurons=256 or optimiser.rate=0.01; repeat it for more",
-    )
+    options.add_settings(parser, "model.region.neurons=256")
     add("--devices", type=options.positive_int, metavar="D", help="split each batch over D devices (default: 1)")
     add(
         "--distributed",
@@ -74,18 +65,9 @@ def print_summary(run: "Run") -> None:
     print(
         f"Dev text: {summary['dev_bits_per_byte']:.4f} bits per byte{lossy}, "
         f"{summary['dev_nats_per_token']:.4f} nats per token.\n"
-        f"{summary['parameters']:,} parameters, {summary['tokens']:,} tokens at {summary['tokens_per_second']:,.0f} a second.",
+        f"{summary['parameters']:,} parameters, {summary['tokens']:,} tokens "
+        f"at {summary['tokens_per_second']:,.0f} a second.",
         *summary["notes"],
         f"The run is in {run.path}. Open report.html there.",
         sep="\n",
     )
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    try:
-        return name, msgspec.json.decode(value)
-    except msgspec.DecodeError:
-        return name, value

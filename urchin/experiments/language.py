@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
+import optax
 
 from urchin.analysis.activity import measure_activity, sample_windows
 from urchin.data.batches import batches, steps_per_epoch
@@ -125,21 +126,22 @@ def train_language_model(
             callbacks=callbacks,
             placement=placement,
         )
-        if is_first_host():
-            _say("Scoring the dev text.")
-            figures = {
-                "parameters": count_parameters(fitted.model),
-                "steps": steps,
-                "tokens": steps * per_step,
-                "seconds": fitted.seconds,
-                "tokens_per_second": steps * per_step / fitted.seconds,
-                "words": train.words,
-                "epochs": steps / per_epoch,
-                "track": request.track,
-                "within_budget": None if track is None else not track.breaches(train.words, steps / per_epoch),
-                "notes": notes,
-            }
-            run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
+        if not is_first_host():
+            return run
+        _say("Scoring the dev text.")
+        figures = {
+            "parameters": count_parameters(fitted.model),
+            "steps": steps,
+            "tokens": steps * per_step,
+            "seconds": fitted.seconds,
+            "tokens_per_second": steps * per_step / fitted.seconds,
+            "words": train.words,
+            "epochs": steps / per_epoch,
+            "track": request.track,
+            "within_budget": None if track is None else not track.breaches(train.words, steps / per_epoch),
+            "notes": notes,
+        }
+        run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
     return run
 
 
@@ -149,6 +151,8 @@ def plan_training(config: TrainConfig, model: LanguageModelConfig, counts: np.nd
     epoch = math.ceil(counts.sum() / per_step)
     steps = math.ceil(config.tokens / per_step if config.tokens else round(config.epochs * epoch, 6)) or 1
     optimiser = config.optimiser.build(steps)
+    if config.objective.stdp:
+        optimiser = optax.chain(optimiser, config.objective.stdp.build())
     log_unigram = np.log((counts + 1) / (counts + 1).sum())
 
     def start() -> TrainState:

@@ -1,16 +1,18 @@
 """Everything that decides a language model's training, and the named settings."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from urchin.dynamics import RegionConfig
 from urchin.dynamics.config import Count
 from urchin.errors import UrchinError
-from urchin.models import LanguageModelConfig, UrchinConfig
+from urchin.models import GRUConfig, LanguageModelConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig, UrchinConfig
 from urchin.training.objectives import ObjectiveConfig
 from urchin.training.optimisers import OptimiserConfig, Positive
+
+Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 
 class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,22 +42,31 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     def with_settings(self, settings: Mapping[str, Any]) -> "TrainConfig":
         """A checked copy with some fields changed, named by their paths: `{"model.region.neurons": 256}`."""
-        tree = msgspec.json.decode(msgspec.json.encode(self))
-        for path, value in settings.items():
-            *parents, name = path.split(".")
-            node = tree
-            for parent in parents:
-                if node.get(parent, {}) is None:
-                    node[parent] = {}
-                if not isinstance(node.get(parent), dict):
-                    raise UrchinError(f"There is no setting {path}. Beside {parent} stand: {', '.join(node)}.")
-                node = node[parent]
-            node[name] = msgspec.to_builtins(value)
-        try:
-            return msgspec.convert(tree, TrainConfig, strict=False)
-        except msgspec.ValidationError as error:
-            raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
+        return with_settings(self, settings)
 
+
+def with_settings(config: Settings, settings: Mapping[str, Any]) -> Settings:
+    """`TrainConfig.with_settings` for any configuration."""
+    tree = msgspec.json.decode(msgspec.json.encode(config))
+    for path, value in settings.items():
+        *parents, name = path.split(".")
+        node = tree
+        for parent in parents:
+            if node.get(parent, {}) is None:
+                node[parent] = {}
+            if not isinstance(node.get(parent), dict):
+                raise UrchinError(f"There is no setting {path}. Beside {parent} stand: {', '.join(node)}.")
+            node = node[parent]
+        node[name] = msgspec.to_builtins(value)
+    try:
+        return msgspec.convert(tree, type(config), strict=False)
+    except msgspec.ValidationError as error:
+        raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
+
+
+# SpikeGPT's published optimiser, at a rate that suits this size.
+_STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
+_EXACT = ObjectiveConfig(products="bfloat16")
 
 PRESETS: dict[str, TrainConfig] = {
     "paper": TrainConfig(
@@ -66,5 +77,10 @@ PRESETS: dict[str, TrainConfig] = {
     "tuned": TrainConfig(
         objective=ObjectiveConfig(loss="sampled", products="bfloat16", rate_penalty=10.0, branching_penalty=0.1),
     ),
+    "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
+    "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
+    "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),
+    "gru": TrainConfig(model=GRUConfig(), objective=_EXACT, optimiser=OptimiserConfig(rate=1e-2)),
 }
-"""`paper` is the published method. `tuned` has the same equations and size, and trains faster and better."""
+"""`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.
+The other architectures have about as many parameters, and learning rates that are not tuned."""

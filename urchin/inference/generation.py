@@ -42,9 +42,9 @@ class Sampling:
         if not 0 < self.top_p <= 1:
             raise UrchinError(f"top-p must be above 0 and at most 1, not {self.top_p}.")
 
-    def __call__(self, head: Head, features: Float[Array, " width"], key: PRNGKeyArray) -> Int[Array, ""]:
+    def __call__(self, head: Head, features: Float[Array, " width"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:
         if self == Sampling():
-            return head.sample(features, key)
+            return head.sample(features, uniform)
         logits = head(features)
         if self.temperature < 1e-30:  # float32 cannot divide by less
             return jnp.argmax(logits)
@@ -54,7 +54,7 @@ class Sampling:
         if self.top_p < 1:
             mass = jnp.exp(logits)
             logits = jnp.where(mass >= _nucleus_edge(mass, self.top_p), logits, -jnp.inf)
-        return draw(logits, key)
+        return draw(logits, uniform)
 
 
 def generate(
@@ -87,16 +87,17 @@ def _read(model: LanguageModel, state: PyTree, tokens: Array, valid: Array) -> P
 def _draw_block(
     model: LanguageModel, state: PyTree, token: Array, key: PRNGKeyArray, size: Array, sampling: Sampling
 ) -> tuple[PyTree, Array, PRNGKeyArray, Array]:
-    keys = jax.random.split(key, BLOCK + 1)
+    key, draws = jax.random.split(key)
+    uniform = jax.random.uniform(draws, (BLOCK, 2))
 
     def one(index: Array, loop: tuple[PyTree, Array, Array]) -> tuple[PyTree, Array, Array]:
         state, token, block = loop
         state, features, _ = model(state, token[None])
-        token = sampling(model.head, features[0], keys[index]).astype(jnp.int32)
+        token = sampling(model.head, features[0], uniform[index]).astype(jnp.int32)
         return state, token, block.at[index].set(token)
 
     state, token, block = lax.fori_loop(0, size, one, (state, token, jnp.zeros(BLOCK, jnp.int32)))
-    return state, token, keys[BLOCK], block
+    return state, token, key, block
 
 
 def _nucleus_edge(mass: Float[Array, " vocab"], share: float) -> Float[Array, ""]:

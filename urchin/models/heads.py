@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Integer
 
 VOCABULARY_BLOCK = 1024
 """Logits are made this many tokens wide at a time, so that they stay in the processor's cache."""
@@ -37,9 +37,9 @@ class Head(eqx.Module):
     ) -> Float[Array, " tokens"]:
         """ln p(target) for each row."""
 
-    def sample(self, features: Float[Array, " width"], key: PRNGKeyArray) -> Int[Array, ""]:
-        """One token, drawn from the model's own distribution."""
-        return draw(self(features), key)
+    def sample(self, features: Float[Array, " width"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:
+        """One token of the model's own distribution, for two uniform random numbers."""
+        return draw(self(features), uniform)
 
 
 class DenseHead(Head):
@@ -78,15 +78,14 @@ class DenseHead(Head):
         return jax.tree.map(lambda x: x[tokens], self)
 
 
-def draw(logits: Float[Array, " vocab"], key: PRNGKeyArray) -> Int[Array, ""]:
+def draw(logits: Float[Array, " vocab"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:
     """Sample softmax(logits) by inverting its distribution function: two random numbers, not one a token.
 
     A block of 128 is drawn first and then a token in it, so no running sum is long enough to lose rare tokens.
     """
     mass = jnp.pad(jnp.exp(logits - logits.max()), (0, -len(logits) % 128)).reshape(-1, 128)
-    first, second = jax.random.uniform(key, (2,), mass.dtype)
-    block = invert(mass.sum(1), first)
-    return block * 128 + invert(mass[block], second)
+    block = invert(mass.sum(1), uniform[0])
+    return block * 128 + invert(mass[block], uniform[1])
 
 
 def invert(mass: Float[Array, " n"], uniform: Float[Array, ""]) -> Int[Array, ""]:

@@ -43,7 +43,10 @@ def is_described(run: Run) -> bool:
 def read_description(run: Run) -> tuple[LanguageModelConfig, Tokenizer]:
     """The run's architecture and tokenizer."""
     if run.kind != KIND:
-        raise UrchinError(f"{run.path} holds a {run.kind} run, and this needs a language model.")
+        raise UrchinError(
+            f"{run.path} holds a {run.kind} run, and this needs a language model. "
+            "A time-series run opens with urchin.runs.classifier.load_classifier."
+        )
     if not is_described(run):
         raise UrchinError(f"{run.path} has no model.json: it stopped before training began. Run its command again.")
     description, tokenizer = read_json(run.path / "model.json", Description), load_tokenizer(run.path)

@@ -28,6 +28,11 @@ class Placement:
         if self.devices != 1 and not 1 < self.devices <= jax.device_count():
             raise UrchinError(f"{self.devices} devices were asked for, and JAX sees {jax.device_count()}.")
 
+    @property
+    def is_first_host(self) -> bool:
+        """Whether this is the process that goes on to evaluate and report."""
+        return is_first_host()
+
     def of_state(self, shapes: Any) -> Any:
         """A sharding for each array of a train state."""
 

@@ -57,7 +57,7 @@ def fit(
 
     Args:
         run: A claimed run folder.
-        start: Makes the first state, all of whose leaves are arrays. It is compiled, so that a large model is born sharded.
+        start: Makes the first state, whose leaves are all arrays. It is compiled, so a large model is born sharded.
         step: From `make_step`.
         batches: `batches[i]` is this host's rows for step i: NumPy arrays whose shapes never change.
         steps: The step to end at.

@@ -17,6 +17,7 @@ from urchin.losses.exact import token_losses
 from urchin.losses.regularisers import branching_ratio, rate_penalty
 from urchin.losses.sampling import RivalSampler
 from urchin.models import Info, LanguageModel
+from urchin.training.stdp import STDPConfig
 from urchin.training.step import Metrics, Objective
 
 Weight = Annotated[float, msgspec.Meta(ge=0)]
@@ -36,6 +37,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         rate_penalty: The weight of firing rates outside `rate_band`.
         rate_band: The lowest and highest firing rate that a neuron has for free.
         branching_penalty: The weight of a branching ratio above 0.25. It teaches a region to settle in few sweeps.
+        stdp: Spike-timing plasticity beside the gradient step, rewarded by a loss below its recent mean.
     """
 
     mode: Literal["serial", "parallel"] = "serial"
@@ -46,6 +48,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     rate_penalty: Weight = 0.0
     rate_band: tuple[float, float] = (0.05, 0.3)
     branching_penalty: Weight = 0.0
+    stdp: STDPConfig | None = None
 
     def build(self, counts: Real[np.ndarray, " vocab"]) -> Objective:
         """The objective for a corpus with these token counts."""
@@ -58,6 +61,8 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
             weight = batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, self.products)
             penalty, metrics = self._regularise(model, info)
+            if self.stdp:
+                metrics["signals"] = self.stdp.signals(model, info, -loss, reset=batch.reset)
             return loss + penalty, metrics
 
         return objective
