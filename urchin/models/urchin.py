@@ -1,5 +1,7 @@
 """The URCHIN language model: an embedding, one recurrent spiking region, and a head on its voltages."""
 
+from typing import Literal
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
 from urchin.dynamics.config import Count
 from urchin.models.contract import Config, Info, LanguageModel
+from urchin.models.factored_head import FactoredHead
 from urchin.models.heads import DenseHead, Head
 
 
@@ -49,11 +52,13 @@ class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
         vocab_size: The number of tokens.
         region: The spiking core.
         gain: The fixed scale of the input current, a_drive in the paper.
+        head: `"factored"` samples and trains far faster than the published dense head, at some cost in loss.
     """
 
     vocab_size: Count = 16384
     region: RegionConfig = RegionConfig()
     gain: float = 1.0
+    head: Literal["dense", "factored"] = "dense"
 
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Urchin:
         """A new model. The balanced start predicts `log_unigram`; the paper's does not use it."""
@@ -64,4 +69,5 @@ class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
         bias = jnp.zeros(self.vocab_size) if paper or log_unigram is None else log_unigram
         weight = jax.random.uniform(head_key, shape, minval=-1) * (1 if paper else 0.1) / shape[1] ** 0.5
         embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.3)
-        return Urchin(embedding, self.region.build(region_key), DenseHead(weight, bias), self.gain, layout.ports)
+        head = DenseHead(weight, bias) if self.head == "dense" else FactoredHead.from_start(weight, bias)
+        return Urchin(embedding, self.region.build(region_key), head, self.gain, layout.ports)
