@@ -1,0 +1,127 @@
+import csv
+import json
+import shutil
+
+import jax
+import msgspec
+import numpy as np
+import pytest
+
+from tests.finetuning.conftest import sentences, write_rows
+from urchin.cli import main
+from urchin.errors import UrchinError
+from urchin.evaluation.finetuning import store
+from urchin.evaluation.finetuning.glue import GLUE_TASKS, glue_predictions, glue_score, read_glue
+from urchin.evaluation.finetuning.reading import read_task
+from urchin.evaluation.finetuning.table import FineTuningResults
+from urchin.experiments.finetuning import finetune_glue, finetuned_scores
+from urchin.runs.weights import save_weights
+
+QUICK = {"epochs": 5, "rate": 1e-2}
+
+
+def pairs(count, seed=0):
+    return [{"sentence1": "the cat", "sentence2": text, "label": label} for text, label in sentences(count, seed)]
+
+
+@pytest.fixture
+def data(tmp_path):
+    write_rows(tmp_path / "data/full_eval/glue_filtered/rte.train.jsonl", pairs(96))
+    write_rows(tmp_path / "data/full_eval/glue_filtered/rte.valid.jsonl", pairs(16, 1))
+    return tmp_path / "data"
+
+
+def urchin(capsys, *arguments):
+    main([*map(str, arguments), "--json"])
+    return json.loads(capsys.readouterr().out)
+
+
+def test_the_command_reports_what_ran_and_what_is_missing_and_the_model_labels_new_text(run, data, capsys):
+    scores = urchin(capsys, "finetune", run, "--data", data, "--epochs", 5, "--rate", 0.01)
+    assert (scores["rte"]["score"], scores["rte"]["partial"]) == (100, True)
+    assert "epochs is 5, not 10." in scores["rte"]["notes"]
+    assert scores["glue"]["score"] is scores["boolq"]["score"] is None
+    assert "boolq.train.jsonl" in scores["boolq"]["missing"]
+    moved = shutil.move(run, run.with_name("moved é"))
+    assert urchin(capsys, "classify", moved, "rte", "the cat", "green dog yes")["label"] == "1"
+    predictions = glue_predictions(store.stored_results(moved))["rte"]["predictions"]
+    assert predictions[:2] == [{"id": "rte_0", "pred": 0}, {"id": "rte_1", "pred": 1}]
+    assert finetuned_scores(moved, data)["rte"].argmax(1).tolist() == [row["pred"] for row in predictions]
+    assert {path.suffix for path in moved.glob("finetuned/*/*")} == {".json", ".safetensors"}
+
+
+def test_a_task_is_done_again_only_for_other_settings_data_or_weights(run, data, pretrained, monkeypatch):
+    calls, finetune = [], store.finetune
+    monkeypatch.setattr(store, "finetune", lambda *job: calls.append(job) or finetune(*job))
+
+    def trainings(**settings):
+        finetune_glue(run, data, ["rte"], settings=QUICK | settings)
+        return len(calls)
+
+    assert [trainings(), trainings(), trainings(epochs=1), trainings()] == [1, 1, 2, 2]
+    assert len(store.stored_results(run)["rte"].history) == 5
+    write_rows(data / "full_eval/glue_filtered/rte.valid.jsonl", pairs(16, 2))
+    assert trainings() == 3
+    save_weights(run / "model.safetensors", jax.tree.map(np.flip, pretrained.model))
+    assert store.stored_results(run) == {}
+    assert trainings() == 4
+
+
+def test_the_mean_needs_all_seven_tasks_on_the_official_data(run, data):
+    result = finetune_glue(run, data, ["rte"], settings=QUICK).results["rte"]
+    official = {
+        name: msgspec.structs.replace(result, score=10.0 * n, partial=False) for n, name in enumerate(GLUE_TASKS)
+    }
+    assert glue_score(official) == 30
+    assert glue_score(official | {"boolq": result}) is None
+    assert glue_score({"rte": official["rte"]}) is None
+    assert FineTuningResults.of(official, {}).rows()[-1] == ["glue", "30.00", "", "", "63.81", "67.75"]
+
+
+def test_a_spreadsheet_gives_the_result_of_json_lines(run, data, tmp_path, capsys):
+    folder = data / "full_eval/glue_filtered"
+    for name, rows in (("train", pairs(96)), ("valid", pairs(16, 1))):
+        with (tmp_path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+            header = [["My items"], ["Sentence 1", "SENTENCE2", "Label"], []]
+            csv.writer(file, delimiter=";").writerows([*header, *(row.values() for row in rows)])
+    common = ("finetune", run, "--text", "sentence1,sentence2", "--epochs", 1)
+    saved = urchin(capsys, *common, "--train", tmp_path / "train.csv", "--valid", tmp_path / "valid.csv")
+    clean = urchin(capsys, *common, "--train", folder / "rte.train.jsonl", "--valid", folder / "rte.valid.jsonl")
+    assert saved == clean
+    assert len(list(run.glob("finetuned/own/*.safetensors"))) == 1
+
+
+def test_a_label_unseen_in_training_is_refused_with_its_line(tmp_path):
+    train = write_rows(tmp_path / "train.jsonl", [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}])
+    valid = write_rows(tmp_path / "valid.jsonl", [{"text": "a", "label": "x"}, {"text": "b", "label": "Y"}])
+    with pytest.raises(UrchinError, match=r"valid.jsonl, line 2: the label 'Y' never occurs in .*train.jsonl"):
+        read_task("own", train, valid)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("finetune {run}", "either --data DIR"),
+        ("finetune {run} --data {data} --tasks sst2", "no task 'sst2'"),
+        ("finetune {run} --data {data} --tasks wsc", "no wsc.train.jsonl"),
+        ("finetune {run} --data {run}", "no full_eval"),
+        ("finetune {run} --train {rte} --valid {rte} --name RTE", "official task"),
+        ("finetune {run} --train {rte} --valid {rte} --text sentence1 --name ../up", "cannot name"),
+        ("finetune {run} --train {rte} --valid {rte}", "no column `text`"),
+        ("classify {run} rte text", "no model fine-tuned on rte"),
+    ],
+)
+def test_a_mistake_ends_in_a_message(run, data, capsys, arguments, message):
+    rte = data / "full_eval/glue_filtered/rte.train.jsonl"
+    with pytest.raises(SystemExit, match="1"):
+        main([word.format(run=run, data=data, rte=rte) for word in arguments.split()])
+    assert message in capsys.readouterr().err
+
+
+def test_the_official_files_make_the_official_texts(real_data):
+    tasks = {name: read_glue(real_data / "eval", name) for name in GLUE_TASKS if name != "boolq"}
+    sizes = {"mnli": 4908, "mrpc": 204, "multirc": 2424, "qqp": 20215, "rte": 139, "wsc": 52}
+    assert {name: len(task.valid) for name, task in tasks.items() if not task.partial} == sizes
+    assert tasks["wsc"].valid[0].parts[0] == 'Does "he" refer to "Joe" in this passage?'
+    question, paragraph = tasks["multirc"].valid[0].parts
+    assert question.startswith("Question: ") and question.endswith("? Answer: Wire") and len(paragraph) > 500

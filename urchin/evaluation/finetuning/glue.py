@@ -1,0 +1,74 @@
+"""The challenge's seven (Super)GLUE tasks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from urchin.errors import UrchinError
+from urchin.evaluation.finetuning.reading import Template, read_official
+from urchin.evaluation.finetuning.results import Result
+from urchin.evaluation.finetuning.tasks import Protocol, Task
+
+
+class GlueTask(NamedTuple):
+    """A task's two texts, its protocol, its official training rows, and the GPT-2 baselines' scores."""
+
+    texts: tuple[str | Template, str]
+    protocol: Protocol
+    rows: int
+    strict_small: float
+    strict: float
+
+
+GLUE_TASKS = {
+    "boolq": GlueTask(("question", "passage"), Protocol(batch_size=16), 9427, 67.71, 69.66),
+    "mnli": GlueTask(("premise", "hypothesis"), Protocol(), 10000, 49.84, 60.76),
+    "mrpc": GlueTask(("sentence1", "sentence2"), Protocol(metric="f1"), 3668, 81.37, 85.34),
+    "multirc": GlueTask(
+        (Template("Question: {} Answer: {}", ("question", "answer")), "paragraph"),
+        Protocol(batch_size=16),
+        27243,
+        65.76,
+        65.92,
+    ),
+    "qqp": GlueTask(("question1", "question2"), Protocol(metric="f1"), 10000, 61.67, 71.56),
+    "rte": GlueTask(("sentence1", "sentence2"), Protocol(), 2490, 56.83, 57.55),
+    "wsc": GlueTask(
+        (Template('Does "{}" refer to "{}" in this passage?', ("span2_text", "span1_text")), "text"),
+        Protocol(epochs=30),
+        554,
+        63.46,
+        63.46,
+    ),
+}
+
+
+def read_glue(data: Path, name: str) -> Task:
+    """One task from the folder that holds `full_eval/`.
+
+    Raises:
+        MissingError: One of its files is absent.
+    """
+    texts, protocol, rows, *_ = GLUE_TASKS[name]
+    stem = data / "full_eval" / "glue_filtered" / name
+    task = read_official(name, stem, texts, protocol, rows, "get it with `urchin eval --download`")
+    allowed = ["0", "1", "2"] if name == "mnli" else ["0", "1"]
+    if strange := sorted(set(task.classes) - set(allowed)):
+        raise UrchinError(f"{stem}.train.jsonl has the label {strange[0]!r}. Use only {', '.join(allowed)}.")
+    return task
+
+
+def glue_score(results: Mapping[str, Result]) -> float | None:
+    """The leaderboard's mean of the seven metrics, or None unless all seven are there, on the official data."""
+    whole = all(name in results and not results[name].partial for name in GLUE_TASKS)
+    return fmean(results[name].score for name in GLUE_TASKS) if whole else None
+
+
+def glue_predictions(results: Mapping[str, Result]) -> dict[str, dict[str, list[dict[str, str | int]]]] | None:
+    """The value of `glue` in the Strict tracks' submission file, or None if no task is there."""
+    return {
+        name: {"predictions": [{"id": f"{name}_{n}", "pred": int(label)} for n, label in enumerate(result.predictions)]}
+        for name, result in results.items()
+        if name in GLUE_TASKS
+    } or None

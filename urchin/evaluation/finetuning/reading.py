@@ -1,0 +1,79 @@
+"""Fine-tuning tasks from tables: JSON Lines, CSV or TSV."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from urchin.data.tables import Table, read_table
+from urchin.errors import UrchinError
+from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
+from urchin.evaluation.scores import MissingError
+
+
+class Template(NamedTuple):
+    """A text made of several columns, which fill the empty braces of `form` in order."""
+
+    form: str
+    columns: tuple[str, ...]
+
+
+def read_task(
+    name: str,
+    train: str | Path,
+    valid: str | Path,
+    texts: Sequence[str | Template] = ("text",),
+    protocol: Protocol | None = None,
+    label: str = "label",
+) -> Task:
+    """A task from two tables.
+
+    Args:
+        name: The task's name in results.
+        train: The training rows.
+        valid: The validation rows. Each label must also occur in training.
+        texts: The column, or template, of each example's text or of its two texts.
+        protocol: By default that of (Super)GLUE.
+        label: The column of labels.
+    """
+    if len(texts) not in (1, 2):
+        raise UrchinError(f"An example has one text or two, not {len(texts)}. Name a list of one or two columns.")
+    templates = [Template("{}", (text,)) if isinstance(text, str) else text for text in texts]
+    required = [*(column for template in templates for column in template.columns), label]
+    tables = [read_table(path, required) for path in (train, valid)]
+    train_rows, valid_rows = (_examples(table, templates, label) for table in tables)
+    task = Task(name, train_rows, valid_rows, protocol or Protocol())
+    classes = task.classes
+    for row, example in enumerate(valid_rows):
+        if example.labels[0] not in classes:
+            raise UrchinError(
+                f"{tables[1].place(row)}: the label {example.labels[0]!r} never occurs in {train}, which has "
+                f"{', '.join(classes[:12])}. Correct it, or add training rows with it."
+            )
+    return task
+
+
+def read_official(
+    name: str, stem: Path, texts: Sequence[str | Template], protocol: Protocol, rows: int, remedy: str
+) -> Task:
+    """A challenge task from `stem`.train.jsonl and .valid.jsonl, marked as partial unless it has `rows` to train on."""
+    train, valid = (stem.with_name(f"{stem.name}.{part}.jsonl") for part in ("train", "valid"))
+    for path in (train, valid):
+        if not path.is_file():
+            raise MissingError(f"no {path.name} in {path.parent}: {remedy}")
+    task = read_task(name, train, valid, texts, protocol)
+    if len(task.train) == rows:
+        return task
+    note = f"{len(task.train):,} training rows are not the official data, which has {rows:,}."
+    return dataclasses.replace(task, notes=(note,), partial=True)
+
+
+def _examples(table: Table, templates: Sequence[Template], label: str) -> list[Example]:
+    texts = [map(form.format, *(_cells(table, column) for column in columns)) for form, columns in templates]
+    return [Example(tuple(parts), (answer,)) for answer, *parts in zip(table.texts(label), *texts, strict=True)]
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    """JSON strings keep the white space around them, as in the official pipeline."""
+    cells = zip(table.values(column), table.texts(column, allow_empty=True), strict=True)
+    return [raw if table.delimiter is None and isinstance(raw, str) else text for raw, text in cells]

@@ -1,0 +1,111 @@
+"""What a fine-tuning task is: labelled examples and a protocol."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from jaxtyping import Float
+
+from urchin.dynamics.config import Count
+from urchin.errors import UrchinError
+from urchin.models.task_heads import HeadKind
+from urchin.training.optimisers import Positive
+
+MOST_CLASSES = 1000
+
+
+class Protocol(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to fine-tune. The defaults are the challenge's for (Super)GLUE, at the URCHIN paper's rate.
+
+    Args:
+        head: See `build_classifier`. `"tagger"` labels each word, and the others each text.
+        metric: What picks the best epoch and is reported. F1 is for the label "1".
+        rate: AdamW's peak learning rate.
+        schedule: `"cosine"` climbs for 6% of the steps and falls to a tenth. `"linear"` falls from the peak to zero.
+        weight_decay: On every weight.
+        clip: The largest norm of the whole gradient, or None.
+        epochs: The most passes. Each is shuffled, and drops its last partial batch.
+        patience: Stop after this many epochs without a gain above 0.1 points, or None.
+        batch_size: Examples in a step.
+        length: Texts are cut to this many tokens, separators included.
+        seed: Decides the head's start, the order and dropout.
+    """
+
+    head: HeadKind = "glue"
+    metric: Literal["accuracy", "f1"] = "accuracy"
+    rate: Positive = 3e-4
+    schedule: Literal["cosine", "linear"] = "cosine"
+    weight_decay: Annotated[float, msgspec.Meta(ge=0)] = 0.01
+    clip: Positive | None = None
+    epochs: Count = 10
+    patience: Count | None = None
+    batch_size: Count = 32
+    length: Annotated[int, msgspec.Meta(ge=4)] = 512
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 42
+
+    def __post_init__(self) -> None:
+        for field in ("epochs", "batch_size", "rate"):
+            if not getattr(self, field) > 0:
+                raise UrchinError(f"{field} must be above zero, not {getattr(self, field)}.")
+
+    def rates(self, steps: int) -> Float[np.ndarray, " steps"]:
+        """The learning rate at each of `steps` steps."""
+        step = np.arange(steps)
+        if self.schedule == "linear":
+            return self.rate * (1 - step / steps)
+        climb = int(0.06 * steps)
+        fall = 0.1 + 0.45 * (1 + np.cos(np.pi * (step - climb) / (steps - climb)))
+        return self.rate * np.where(step < climb, step / max(climb, 1), fall)
+
+
+class Example(NamedTuple):
+    """One or two texts and their label or, for a tagger, words and a label for each."""
+
+    parts: tuple[str, ...]
+    labels: tuple[str, ...]
+    group: str = ""
+    """Validation examples that name a group are also scored by group."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Examples to train on, examples that pick the best epoch and give the score, and how.
+
+    For a challenge task, `notes` lists each departure from its data or protocol, and `partial` marks data that is not
+    the official set, whose score enters no average.
+    """
+
+    name: str
+    train: Sequence[Example]
+    valid: Sequence[Example]
+    protocol: Protocol = dataclasses.field(default_factory=Protocol)
+    notes: tuple[str, ...] = ()
+    partial: bool = False
+
+    def __post_init__(self) -> None:
+        classes = self.classes
+        if not 2 <= len(classes) <= MOST_CLASSES:
+            raise UrchinError(
+                f"{self.name}: the training data has {len(classes)} distinct labels. Give from 2 to {MOST_CLASSES}."
+            )
+        if not self.valid:
+            raise UrchinError(f"{self.name}: there is nothing to validate on. Add validation examples.")
+        if self.protocol.metric == "f1" and classes != ["0", "1"]:
+            raise UrchinError(f"{self.name}: F1 needs the labels 0 and 1, not {', '.join(classes[:5])}. Relabel them.")
+
+    @property
+    def classes(self) -> list[str]:
+        """The sorted training labels."""
+        return sorted({label for example in self.train for label in example.labels})
+
+    def with_settings(self, settings: Mapping[str, object]) -> "Task":
+        """A copy with some fields of the protocol changed. Its notes say which."""
+        before = msgspec.structs.asdict(self.protocol)
+        try:
+            protocol = msgspec.convert(before | dict(settings), Protocol)
+        except msgspec.ValidationError as error:
+            raise UrchinError(f"A fine-tuning setting is wrong: {str(error).replace('$.', '')}.") from error
+        notes = [f"{key} is {value}, not {before[key]}." for key, value in settings.items() if value != before[key]]
+        return dataclasses.replace(self, protocol=protocol, notes=(*self.notes, *notes))

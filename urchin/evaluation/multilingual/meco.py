@@ -1,0 +1,80 @@
+"""MECO: how much a model's surprisal adds to a mixed model of first-pass reading times."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from urchin.data.tables import read_table
+from urchin.dynamics import Mode, Serial
+from urchin.errors import UrchinError
+from urchin.evaluation.multilingual.mixed_model import log_likelihood
+from urchin.evaluation.scores import MissingError, Score, Scored
+from urchin.evaluation.surprisal import region_surprisals
+from urchin.runs.text_model import TextModel
+
+MECO = {"meco_l1_en": "en", "meco_l1_nl": "nl", "meco_l1_zh": "zh", "meco_l2_en": "en"}
+"""Each set's language. The readers of L2 learned English later."""
+
+_READER, _WORD = ("uniform_id", "subid"), ("word", "ia")
+_KEY = ["itemid", "wordnum"]
+_LAGS = (0, 1, 2)
+
+
+def meco_file(data: Path, name: str) -> Path:
+    """A set's table, or a `MissingError`."""
+    path = data / "multilingual" / "meco" / f"{name}.csv"
+    if not path.is_file():
+        raise MissingError(f"no {path.relative_to(data)}: make it from the Multilingual Eye-movement Corpus")
+    return path
+
+
+def read_meco(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The passages' words in order, and the reading times. A skipped word has a row with an empty duration."""
+    table = read_table(path, [_READER, _WORD, *_KEY, "sentnum", "zipf", "firstrun.dur"])
+    rows = pd.DataFrame(
+        {name: np.array(table.numbers(name), int) for name in (*_KEY, "sentnum")}
+        | {"word": table.texts(str(table.find(*_WORD))), "zipf": table.numbers("zipf")}
+        | {"reader": table.texts(str(table.find(*_READER))), "duration": table.numbers("firstrun.dur", True)}
+    )
+    words = rows.drop_duplicates([*_KEY, "word"]).sort_values(_KEY, kind="stable")
+    steps = words.groupby("itemid")["wordnum"].diff().dropna()
+    if len(broken := steps.index[steps != 1]):
+        raise UrchinError(
+            f"{table.place(int(broken[0]))}: this `wordnum` has another word elsewhere, or follows a gap. "
+            "Give every word of a passage one spelling and at least one row."
+        )
+    return words.drop(columns=["reader", "duration"]), rows.filter([*_KEY, "reader", "duration"]).dropna()
+
+
+def likelihood_gain(words: pd.DataFrame, times: pd.DataFrame, source: Path) -> float:
+    """The nats that `words.surprisal` at lags 0 to 2 adds to position, and to length and frequency at those lags."""
+    passages = words.assign(length=words["word"].str.len()).groupby("itemid")
+    lagged = {f"{name} {lag}": passages[name].shift(lag) for name in ("length", "zipf", "surprisal") for lag in _LAGS}
+    sentences = words.groupby(["itemid", "sentnum"])
+    inner = (sentences.cumcount() > 0) & (sentences.cumcount(ascending=False) > 0)
+    rows = times.merge(words.filter(_KEY).assign(**lagged)[inner].dropna(), on=_KEY)
+    predictors, response = rows[["wordnum", *lagged]].to_numpy(float), rows["duration"].to_numpy(float)
+    base, readers = predictors[:, : -len(_LAGS)], pd.factorize(rows["reader"])[0]
+    if len(rows) <= 2 * predictors.shape[1] or not np.ptp(np.column_stack([base, response]), axis=0).all():
+        raise UrchinError(f"{source} has too few reading times, or a column that never varies. Give the whole set.")
+    if not np.ptp(predictors, axis=0).all():
+        return 0.0
+    return log_likelihood(predictors, response, readers) - log_likelihood(base, response, readers)
+
+
+def score_meco(trained: TextModel, data: Path, name: str, mode: Mode = Serial()) -> Scored:
+    """One of `MECO`. The score is in nats, and the predictions are each word's surprisal given the passage so far."""
+    path = meco_file(data, name)
+    words, times = read_meco(path)
+    passages = [list(passage) for _, passage in words.groupby("itemid")["word"]]
+    found = region_surprisals(trained.model, trained.tokenizer, passages, mode, "" if MECO[name] == "zh" else " ")
+    words = words.assign(surprisal=np.concatenate([passage.plain for passage in found]))
+    if not np.isfinite(words["surprisal"]).all():
+        raise UrchinError(f"The model's surprisal is not finite on {path}: its weights are broken. Train it again.")
+    columns = [*_KEY, "word", "surprisal"]
+    rows = list(words[columns].itertuples(index=False, name=None))
+    predictions: Mapping[str, float] = {f"{item}:{number}": surprisal for item, number, _, surprisal in rows}
+    score = Score(likelihood_gain(words, times, path), {}, notes=("A gain in log-likelihood, not a percentage.",))
+    return Scored(score, columns, rows, predictions)
