@@ -5,7 +5,7 @@ import numpy as np
 
 from urchin.analysis import plots
 from urchin.analysis.activity import RegionActivity
-from urchin.analysis.energy import PRICES, Prices, estimate_energy
+from urchin.analysis.energy import PRICES, estimate_energy
 from urchin.analysis.operations import Operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import Recording, record, record_settling
@@ -21,10 +21,28 @@ MOST_REGIONS = 3
 DARKEST_BITS = 16
 
 
-def add_reading(page: Page, reader: TextModel, text: str = TEXT, activity: list[RegionActivity] | None = None) -> None:
-    """Add the text's surprisal and what the neurons did. Firing rates are those of `activity`, or else of the text."""
-    if (length := len(reader.tokenizer.encode(text))) > MOST_TOKENS:
-        raise UrchinError(f"The text has {length:,} tokens, and a page shows up to {MOST_TOKENS:,}. Give a part of it.")
+def page_tokens(reader: TextModel, text: str) -> np.ndarray:
+    """The separator and the ids of a text that a page can show, as one window."""
+    ids = reader.tokenizer.encode(text)
+    if not 0 < len(ids) <= MOST_TOKENS:
+        size = f"has {len(ids):,} tokens" if ids else "is empty"
+        raise UrchinError(
+            f"The text {size}. Give one of up to {MOST_TOKENS:,} tokens; --data measures on a longer one."
+        )
+    return np.array([[reader.tokenizer.separator, *ids]], np.int32)
+
+
+def add_reading(
+    page: Page,
+    reader: TextModel,
+    text: str = TEXT,
+    activity: list[RegionActivity] | None = None,
+    source: str = "the dev text",
+) -> None:
+    """Add the text's surprisal and what the neurons did.
+
+    Firing rates are those of `activity`, which was measured on `source`, or else those of the text.
+    """
     recording = record(reader, text)
     _add_surprisal(page, recording)
     count = len(recording.regions)
@@ -37,7 +55,7 @@ def add_reading(page: Page, reader: TextModel, text: str = TEXT, activity: list[
     if flips or activity:
         page.heading("Firing and settling")
     if activity:
-        page.paragraph("Measured on windows of up to 256 tokens of the dev text, or of the text given as data.")
+        page.paragraph(f"This table and the firing rates were measured on {source}.")
         page.table([_activity_row(index, region) for index, region in enumerate(activity)])
     if flips:
         caption = "Spikes that each sweep of the parallel mode changes on the text. Zero certifies the serial result."
@@ -45,9 +63,10 @@ def add_reading(page: Page, reader: TextModel, text: str = TEXT, activity: list[
             plots.plot_settling(figure.subplots(), flips)
 
 
-def add_cost(page: Page, operations: Operations, prices: Prices = PRICES) -> None:
-    """Add the counts and, apart from them, the energy that they would take at `prices`."""
+def add_cost(page: Page, operations: Operations, source: str) -> None:
+    """Add the counts and, apart from them, the energy that they would take."""
     page.heading("Cost of a token")
+    page.paragraph(f"Counted on {source}.")
     names = {
         "dense": "synaptic operations, zeros included",
         "head": "of them in the head",
@@ -60,9 +79,9 @@ def add_cost(page: Page, operations: Operations, prices: Prices = PRICES) -> Non
     }
     counts = msgspec.structs.asdict(operations)
     page.table([{"count": name, "value": counts[field]} for field, name in names.items()])
-    energy = estimate_energy(operations, prices)
+    energy = estimate_energy(operations)
     page.paragraph(
-        f"At {prices.mac:g} pJ a multiply-accumulate, {prices.ac:g} pJ an accumulate and {prices.neuron_update:g} pJ a "
+        f"At {PRICES.mac:g} pJ a multiply-accumulate, {PRICES.ac:g} pJ an accumulate and {PRICES.neuron_update:g} pJ a "
         f"neuron update, the arithmetic would take {energy.dense / 1e6:.3g} µJ on dense hardware and "
         f"{energy.event_driven / 1e6:.3g} µJ on event-driven hardware. These are estimates without memory traffic. "
         "Only products whose inputs are spikes are priced as accumulates."
@@ -84,9 +103,10 @@ def _add_surprisal(page: Page, recording: Recording) -> None:
         "point at a token for its value."
     )
     # Tokens that share a character are shown as one.
-    starts = [index for index, label in enumerate(recording.labels) if label or index == 0]
-    pieces = zip(starts, np.add.reduceat(recording.bits, starts).tolist(), strict=True)
-    page.shaded((recording.labels[start], min(1.0, bits / DARKEST_BITS), f"{bits:.1f} bits") for start, bits in pieces)
+    labelled = [index for index, label in enumerate(recording.labels) if label]
+    sums = np.diff(np.cumsum(recording.bits, dtype=np.float64)[labelled], prepend=0).tolist()
+    pieces = zip(labelled, sums, strict=True)
+    page.shaded((recording.labels[index], min(1.0, bits / DARKEST_BITS), f"{bits:.1f} bits") for index, bits in pieces)
 
 
 def _add_region(page: Page, recording: Recording, region: int, rates: list[float] | None) -> None:

@@ -88,7 +88,7 @@ class Page:
         self._add('<div class="scroll"><table>{}{}</table></div>', header, Markup().join(line("td", r) for r in rows))
 
     @contextmanager
-    def figure(self, caption: str, width: float = 10, height: float = 3) -> Iterator[Figure]:
+    def figure(self, caption: str, width: int | float = 10, height: int | float = 3) -> Iterator[Figure]:
         """Add what is drawn inside `with page.figure(caption) as figure`. Sizes are in inches."""
         drawing = io.BytesIO()
         with mpl.rc_context(_PLOT_STYLE), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]

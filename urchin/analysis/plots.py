@@ -131,6 +131,7 @@ def _label_tokens(axes: Axes, labels: list[str]) -> None:
     axes.set(xlim=(-0.5, len(labels) - 0.5), xticks=[])
     for position, label in enumerate(labels):
         shown = "".join(c for c in label.replace("\n", "↵") if unicodedata.category(c) not in ("Cc", "Cn")).strip()
-        turn = 90 if len(shown) > 1 else 0
+        upright = len(shown) == 1 or all(unicodedata.east_asian_width(c) in "WF" for c in shown)
+        shown, turn = ("\n".join(shown[:6]), 0) if upright else (shown[:16], 90)
         place = axes.get_xaxis_transform()
-        axes.text(position, -0.02, shown[:16], transform=place, rotation=turn, ha="center", va="top", parse_math=False)
+        axes.text(position, -0.02, shown, transform=place, rotation=turn, ha="center", va="top", parse_math=False)

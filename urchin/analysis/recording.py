@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from itertools import pairwise
 
 import equinox as eqx
 import jax
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Integer
 
+from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Serial
 from urchin.errors import UrchinError
 from urchin.losses.exact import token_losses
@@ -47,7 +47,7 @@ class Recording:
 
     Args:
         tokens: The text's ids.
-        labels: Each token's part of the text. Tokens that share a character leave it to the first of them.
+        labels: Each token's part of the text. Tokens that share a character leave it to the last of them.
         bits: Each token's surprisal.
         regions: One record for each of the model's `regions`.
     """
@@ -73,13 +73,24 @@ def record(reader: TextModel, text: str, mode: Mode = Serial()) -> Recording:
             constants = {name: 1 / np.abs(np.log(np.abs(decay).mean(0))) for name, decay in decays.items()}
         signs = None if region.synapse is None else np.asarray(region.synapse.excitatory)
         regions.append(RegionRecording(activity.spikes[1:], activity.voltage[1:], variables, constants, signs, matrix))
-    return Recording(tokens[1:], [text[a:b] for a, b in pairwise([0, *ends])], nats / math.log(2), regions)
+    return Recording(tokens[1:], _labels(reader.tokenizer, text, ids, ends), nats / math.log(2), regions)
 
 
 def record_settling(reader: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
     """For each region that sweeps, by its index, the number of spikes that each sweep changes on `text`."""
     tokens = np.array([reader.tokenizer.separator, *reader.tokenizer.encode(text)], np.int32)
     return jax.device_get(_flips(reader.model, tokens, Parallel(sweeps)))
+
+
+def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) -> list[str]:
+    labels, start = [], 0
+    for token, end, following in zip(ids, ends, [*ends[1:], None], strict=True):
+        # The space that a tokenizer adds before a line is reported to end after the line's first character.
+        added_space = not tokenizer.decode([token]).strip() and text[start:end].strip()
+        stop = len(text) if following is None else start if added_space or end == following else end
+        labels.append(text[start:stop])
+        start = stop
+    return labels
 
 
 class _NotingDecays(Mode):

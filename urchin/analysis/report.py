@@ -1,29 +1,33 @@
 """A run's page: how it trained, what it scored, and what goes on inside it."""
 
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from urchin.analysis import plots
 from urchin.analysis.activity import RegionActivity, measure_activity, sample_windows
-from urchin.analysis.inspection import TEXT, add_cost, add_reading, add_samples
+from urchin.analysis.inspection import TEXT, add_cost, add_reading, add_samples, page_tokens
 from urchin.analysis.operations import Operations, count_operations
 from urchin.analysis.pages import Page, format_value
 from urchin.data.cache import tokenize
 from urchin.data.corpus import open_corpus
+from urchin.evaluation.results import Results
+from urchin.evaluation.store import stored_results
 from urchin.runs import language
 from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
 
 _NOT_CURVES = ("step", "tokens", "seconds")
+_THE_TEXT = "the text that was read"
 
 
 class Measurements(msgspec.Struct, frozen=True):
     """What a language model does on some text."""
 
+    source: str
     activity: list[RegionActivity]
     operations: Operations
 
@@ -50,12 +54,20 @@ def run_page(run: Run, text: str = TEXT, checkpoint: str | None = None, measured
     if summary:
         page.heading("Summary of the whole run" if checkpoint else "Summary")
         page.table([{"figure": name.replace("_", " "), "value": value} for name, value in _flatten(summary)])
+    if run.kind == language.KIND and not checkpoint:
+        _add_scores(page, stored_results(run.path))
     _add_curves(page, run.metrics())
     if run.kind == language.KIND:
         reader = language.load_text_model(run.path, checkpoint)
-        activity = None if checkpoint else msgspec.convert(stored, list[RegionActivity] | None)
-        add_reading(page, reader, text, measured.activity if measured else activity)
-        add_cost(page, measured.operations if measured else count_operations(reader.model, _tokens(reader, text)))
+        tokens = page_tokens(reader, text)
+        if measured:
+            add_reading(page, reader, text, measured.activity, measured.source)
+            add_cost(page, measured.operations, measured.source)
+        else:
+            add_reading(
+                page, reader, text, None if checkpoint else msgspec.convert(stored, list[RegionActivity] | None)
+            )
+            add_cost(page, count_operations(reader.model, tokens), _THE_TEXT)
         add_samples(page, reader)
     page.heading("Settings")
     page.table([{"setting": name, "value": str(value)} for name, value in _flatten(run.config(dict))])
@@ -65,14 +77,25 @@ def run_page(run: Run, text: str = TEXT, checkpoint: str | None = None, measured
 def measure(reader: TextModel, data: Path | None = None, text: str = TEXT) -> Measurements:
     """Activity and operations on 16 windows of 256 tokens spread through the corpus at `data`, or else on `text`."""
     if data is None:
-        tokens, reset = _tokens(reader, text), None
+        tokens, reset = page_tokens(reader, text), None
     else:
         tokens, reset = sample_windows(tokenize(open_corpus(data), reader.tokenizer))
-    return Measurements(measure_activity(reader.model, tokens, reset), count_operations(reader.model, tokens, reset))
+    activity, operations = measure_activity(reader.model, tokens, reset), count_operations(reader.model, tokens, reset)
+    return Measurements(_THE_TEXT if data is None else f"{tokens.size:,} tokens of {data.name}", activity, operations)
 
 
-def _tokens(reader: TextModel, text: str) -> np.ndarray:
-    return np.array([[reader.tokenizer.separator, *reader.tokenizer.encode(text)]], np.int32)
+def _add_scores(page: Page, results: Results) -> None:
+    page.heading("Scores")
+    if not results.scores:
+        page.paragraph("Not evaluated yet. After `urchin eval`, `urchin inspect` shows them beside the baselines.")
+        return
+    page.paragraph(
+        "The other columns are published BabyLM entries, trained on 10M or 100M words of the official corpus."
+    )
+    header, *rows = results.rows()
+    page.table([dict(zip(header, row, strict=True)) for row in rows])
+    for note in results.notes():
+        page.paragraph(note)
 
 
 def _add_curves(page: Page, metrics: list[dict[str, Any]]) -> None:
@@ -82,10 +105,10 @@ def _add_curves(page: Page, metrics: list[dict[str, Any]]) -> None:
     if not panels:
         return
     page.heading("Learning curves")
-    rows = -(-len(panels) // 3)
+    rows = math.ceil(len(panels) / 4)
     with page.figure("What training logged.", 10, 2.4 * rows) as figure:
         for index, names in enumerate(panels, 1):
-            plots.plot_curves(figure.add_subplot(rows, min(3, len(panels)), index), metrics, names)
+            plots.plot_curves(figure.add_subplot(rows, math.ceil(len(panels) / rows), index), metrics, names)
 
 
 def _flatten(tree: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, object]]:

@@ -1,0 +1,68 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.analysis.untrained import SPIKING, build
+from urchin.analysis.energy import Prices, estimate_energy
+from urchin.analysis.operations import count_operations
+from urchin.analysis.products import count_products
+from urchin.errors import UrchinError
+from urchin.models import GRUConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig
+from urchin.models.counts import count
+
+TOKENS = np.random.default_rng(0).integers(300, size=(1, 24))
+SMALL = {"vocab_size": 300, "width": 8, "depth": 2}
+
+
+def test_each_spike_costs_one_accumulate_for_each_synapse_that_it_has():
+    mask = jnp.asarray(np.random.default_rng(1).random((10, 10)) < 0.5)
+    model = eqx.tree_at(lambda model: model.region.synapse.mask, build(), mask)
+    spikes = np.asarray(eqx.filter_jit(model)(model.rest(), TOKENS[0])[2].activity[0].spikes)
+    counted = count_operations(model, TOKENS)
+    # The last token's spikes have not arrived yet.
+    assert counted.effective_acs == pytest.approx((spikes[:-1] @ np.sum(mask, 1)).sum() / 24)
+    assert counted.effective_acs > 0
+    assert (counted.dense, counted.head, counted.effective_macs) == (3100, 3000, 3000)
+    assert counted.activation_sparsity == pytest.approx(1 - spikes.mean())
+    assert (counted.neuron_updates, counted.state_bytes) == (10, 3 * 10 * 4)
+
+
+@pytest.mark.parametrize("config", [SpikeGPTConfig(**SMALL), RWKVConfig(**SMALL), GRUConfig(vocab_size=300, width=8)])
+def test_measured_products_match_the_flop_formula_and_none_is_driven_by_spikes(config):
+    counted = count_operations(build(config), TOKENS)
+    assert counted.dense == counted.real_valued == count(config).flops_per_token / 6
+    assert counted.effective_acs == 0
+    energy = estimate_energy(counted)
+    assert energy.event_driven == energy.dense
+
+
+def test_attention_is_counted_with_the_weights():
+    config = TransformerConfig(**SMALL, heads=2, context=4)
+    # Each layer multiplies its query with the four cached keys and its own, and as many values.
+    assert count_operations(build(config), TOKENS).dense == count(config).multiplying + 2 * 2 * 5 * 8
+
+
+def test_only_spikes_are_priced_as_accumulates():
+    counted = count_operations(build(SPIKING), TOKENS)
+    energy = estimate_energy(counted, Prices(mac=10.0, ac=1.0, neuron_update=2.0))
+    assert energy.dense == 3100 * 10 + 10 * 2
+    assert energy.event_driven == pytest.approx(3000 * 10 + counted.effective_acs + 10 * 2)
+
+
+def test_products_are_found_inside_scans_and_calls_and_binary_weights_are_not_spikes():
+    weights = jnp.array([[1.0, 0, 1], [1, 1, 1]])
+
+    def function(rows):
+        return jax.lax.map(jax.checkpoint(lambda row: jax.jit(jnp.dot)(row, weights)), rows)
+
+    rows = jnp.array([[1.0, 0], [0.5, 2]])
+    result, products = count_products(function, rows)
+    np.testing.assert_array_equal(result, rows @ weights)
+    assert [(p.dense, int(p.effective), bool(p.binary)) for p in products] == [(6, 2, True), (6, 5, False)]
+
+
+def test_a_product_that_cannot_be_counted_is_refused_and_not_left_out():
+    with pytest.raises(UrchinError, match="inside cond"):
+        count_products(lambda x: jax.lax.cond(x[0] > 0, lambda: x @ x, x.sum), jnp.ones(3))

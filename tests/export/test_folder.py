@@ -1,0 +1,53 @@
+import json
+import shutil
+
+import equinox as eqx
+import pytest
+
+import urchin
+from tests.analysis.untrained import TEXT, build, make_run, tokenizer
+from urchin.errors import UrchinError
+from urchin.export.huggingface import export_huggingface
+from urchin.runs.exported import is_exported
+from urchin.runs.text_model import TextModel
+
+
+def test_load_gives_back_the_model_each_checkpoint_and_the_tokenizer(exported):
+    for seed, checkpoint in enumerate([None, "chck_1M", "chck_2M"]):
+        assert eqx.tree_equal(urchin.load(exported, checkpoint).model, build(seed=seed))
+    loaded = urchin.load(exported)
+    assert loaded.tokenizer.lossless
+    assert loaded.tokenizer.encode_with_ends([TEXT]) == tokenizer().encode_with_ends([TEXT])
+    assert loaded.generate("the", 200) == TextModel(build(), tokenizer()).generate("the", 200)
+    with pytest.raises(UrchinError, match="Its checkpoints: chck_1M, chck_2M"):
+        urchin.load(exported, "chck_3M")
+
+
+@pytest.mark.parametrize(("version", "message"), [(99, "format 99"), (None, "another kind of model")])
+def test_a_foreign_or_newer_folder_is_refused(exported, tmp_path, version, message):
+    (tmp_path / "config.json").write_text(json.dumps({"urchin_format": version}))
+    with pytest.raises(UrchinError, match=message):
+        urchin.load(tmp_path)
+
+
+def test_a_mistyped_run_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    assert is_exported("someone/model")
+    assert not any(map(is_exported, ["runs/typo", "typo", "./someone/model", "a/b/c"]))
+
+
+def test_the_card_keeps_text_as_text(exported):
+    card = (exported / "README.md").read_text()
+    assert r"# a \<b\>\_run\_" in card and r"\[see\](this) \# too" in card
+    assert "| dev bits per byte | 3.25 |" in card
+
+
+def test_an_export_overwrites_nothing_and_leaves_nothing_when_it_fails(tmp_path):
+    run = make_run(tmp_path / "run", checkpoints=["chck_1M"])
+    with pytest.raises(UrchinError, match="already holds something"):
+        export_huggingface(run.path, run.path)
+    shutil.rmtree(run.checkpoint("chck_1M") / "state")
+    with pytest.raises(UrchinError, match="damaged"):
+        export_huggingface(run.path, tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [run.path]

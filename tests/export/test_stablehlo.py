@@ -1,0 +1,33 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+from tests.analysis.untrained import SPIKING, build, make_run, tokenizer
+from urchin.cli import main
+from urchin.inference.generation import Sampling, generate
+from urchin.models import GRUConfig, SpikeGPTConfig, TransformerConfig
+
+EXAMPLE = Path(__file__).parents[2] / "docs/examples/run_with_iree.py"
+WITHOUT_JAX = "import runpy, sys; sys.modules.update(jax=None, urchin=None); runpy.run_path(sys.argv.pop(1))"
+OTHERS = [
+    GRUConfig(vocab_size=300, width=8),
+    SpikeGPTConfig(vocab_size=300, width=8, depth=2),
+    TransformerConfig(vocab_size=300, width=8, depth=2, heads=2, context=4),
+]
+
+
+@pytest.mark.parametrize("config", [SPIKING, *(pytest.param(other, marks=pytest.mark.slow) for other in OTHERS)])
+def test_iree_continues_a_prompt_with_our_tokens(tmp_path, config):
+    compiler, out = pytest.importorskip("iree.compiler"), tmp_path / "step"
+    main(["export", str(make_run(tmp_path / "run", config).path), "--to", "stablehlo", "--out", str(out)])
+    compiler.compile_file(str(out / "step.mlir"), target_backends=["llvm-cpu"], output_file=str(out / "step.vmfb"))
+    command = [sys.executable, "-c", WITHOUT_JAX, EXAMPLE, out, "--prompt", "the cat\nsat", "--tokens", "30"]
+    theirs = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)["tokens"]
+    prompt = [tokenizer().separator, *tokenizer().encode("the cat\nsat")]
+    ours = next(generate(build(config), prompt, 30, jax.random.key(0), Sampling(temperature=0.0))).tolist()
+    assert theirs == ours
+    assert len(set(ours)) > 2

@@ -1,0 +1,62 @@
+"""A run as a Hugging Face model folder. Writing one needs neither PyTorch nor Transformers."""
+
+from importlib import resources
+from pathlib import Path
+
+from urchin.data.atomic import write_atomically
+from urchin.export.card import model_card
+from urchin.export.fast_tokenizer import SEPARATOR, to_fast_tokenizer
+from urchin.export.folders import new_folder
+from urchin.runs.exported import CONFIG, FORMAT, TOKENIZER, WEIGHTS
+from urchin.runs.files import write_json
+from urchin.runs.folder import Run
+from urchin.runs.language import load_text_model, read_description
+from urchin.runs.weights import save_weights
+
+CODE = "modeling_urchin"
+TOKENIZER_CONFIG, CARD = "tokenizer_config.json", "README.md"
+FILES = (CONFIG, WEIGHTS, TOKENIZER, TOKENIZER_CONFIG, f"{CODE}.py", CARD)
+
+_CLASSES = {
+    "AutoConfig": "UrchinConfig",
+    "AutoModel": "UrchinModel",
+    "AutoModelForCausalLM": "UrchinForCausalLM",
+    "AutoModelForSequenceClassification": "UrchinForSequenceClassification",
+}
+_TOKENIZER_SETTINGS = {
+    "tokenizer_class": "PreTrainedTokenizerFast",
+    "bos_token": SEPARATOR,
+    "eos_token": SEPARATOR,
+    "pad_token": SEPARATOR,
+    "model_input_names": ["input_ids", "attention_mask"],
+    "clean_up_tokenization_spaces": False,
+}
+
+
+def export_huggingface(run_path: str | Path, out: str | Path) -> None:
+    """Write the final model into the new folder `out`, and each `chck_*` checkpoint as a whole model inside it."""
+    run = Run.open(run_path)
+    architecture, tokenizer = read_description(run)
+    texts = {
+        TOKENIZER: to_fast_tokenizer(tokenizer).to_str(),
+        f"{CODE}.py": resources.files("urchin.export").joinpath(f"{CODE}.py").read_bytes(),
+        CARD: model_card(run.path.name, architecture, run.summary(), run.milestones()),
+    }
+    with new_folder(out) as root:
+        for checkpoint in (None, *run.milestones()):
+            model, folder = load_text_model(run.path, checkpoint).model, root / (checkpoint or "")
+            config = {
+                "model_type": "urchin",
+                "architectures": [_CLASSES["AutoModelForCausalLM"]],
+                "auto_map": {auto: f"{CODE}.{name}" for auto, name in _CLASSES.items()},
+                "hidden_size": model.head.width,
+                "vocab_size": model.head.vocab_size,
+                **dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), tokenizer.separator),
+                "urchin_format": FORMAT,
+                "urchin_model": architecture,
+            }
+            save_weights(folder / WEIGHTS, model)
+            write_json(folder / CONFIG, config)
+            write_json(folder / TOKENIZER_CONFIG, _TOKENIZER_SETTINGS)
+            for name, content in texts.items():
+                write_atomically(folder / name, content)
