@@ -12,6 +12,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
+from benchmarks.learners import Learner, jax_learner
 from urchin.models import Urchin
 
 TRAINING_SWEEPS = 13
@@ -123,30 +124,10 @@ def plain_sample(weights: Weights, key: PRNGKeyArray, length: int) -> Integer[Ar
     return lax.scan(one, (rest, jnp.int32(0)), jax.random.split(key, length))[1]
 
 
-def dense_trainer(
-    weights: Weights,
-    voltage: Callable[..., Array] = swept_voltage,
-    optimiser: optax.GradientTransformation | None = None,
-) -> Callable[[Array, Array], Array]:
-    """A function that trains on one batch of tokens and targets and returns the loss. It consumes `weights`.
-
-    The defaults are the paper's method: 13 log-domain sweeps, dense cross-entropy and plain AdamW.
-    """
-    optimiser = optimiser or optax.adamw(1e-3)
-    state = weights, optimiser.init(weights)
+def paper_learner(weights: Weights) -> Learner:
+    """The paper's method: 13 log-domain sweeps, dense cross-entropy and plain AdamW. It consumes `weights`."""
 
     def loss(weights: Weights, tokens: Array, targets: Array) -> Array:
-        return jax.vmap(lambda x, y: dense_losses(weights, x, y, voltage))(tokens, targets).mean()
+        return jax.vmap(dense_losses, (None, 0, 0))(weights, tokens, targets).mean()
 
-    @jax.jit(donate_argnums=0)
-    def update(state: tuple[Weights, optax.OptState], tokens: Array, targets: Array) -> tuple[tuple, Array]:
-        value, gradient = jax.value_and_grad(loss)(state[0], tokens, targets)
-        change, moments = optimiser.update(gradient, state[1], state[0])
-        return (optax.apply_updates(state[0], change), moments), value
-
-    def train(tokens: Array, targets: Array) -> Array:
-        nonlocal state
-        state, value = update(state, tokens, targets)
-        return value
-
-    return train
+    return jax_learner(loss, weights, optax.adamw(1e-3))

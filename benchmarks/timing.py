@@ -50,6 +50,14 @@ def measure(calls: Mapping[str, Call], repeats: int = 5, shortest: float = 0.1) 
     return {name: Timing(first[name], tuple(turns[name])) for name in calls}
 
 
+def fastest(calls: Mapping[str, Call]) -> str:
+    """The name of the quickest call, each judged by its better of two turns."""
+    if len(calls) == 1:
+        return next(iter(calls))
+    timings = measure(calls, repeats=2)
+    return min(timings, key=lambda name: min(timings[name].repeats))
+
+
 def seconds(call: Call, loops: int = 1) -> float:
     """The mean wall-clock time of `loops` calls."""
     start = time.perf_counter()

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from urchin.dynamics import Neuron, Region, RegionConfig, Serial, spike
+from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.fused import Fused
+from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.errors import UrchinError
 
 
@@ -31,7 +33,7 @@ def built(**options):
 
 
 REGIONS = {
-    "lif": built,
+    "adaptation and plasticity": partial(built, adaptation=Adaptation(), plasticity=ShortTermPlasticity()),
     "no synapse": partial(built, lateral=False),
     "own neuron, delay 3": lambda: Region(HardReset(jnp.full(16, -0.3), jnp.float32(0.8)), built().synapse, 3),
 }

@@ -1,0 +1,92 @@
+"""The results as Markdown tables."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from benchmarks.results import Figure, Results
+from benchmarks.targets import TARGETS
+from urchin.data.atomic import write_atomically
+
+MARKER = "<!-- `python -m benchmarks` rewrites everything below this line. -->"
+
+TITLES = {
+    "training": "Training, whole model",
+    "core": "The core alone, forward and backward",
+    "dev loss": "Dev loss at equal tokens",
+    "time to loss": "Time to the same dev loss",
+    "scoring": "Scoring on one core",
+    "sampling": "Sampling on one core",
+    "start-up": "Start-up, to the first output",
+    "python": "Jobs in Python",
+    "commands": "Jobs on the command line, with start-up",
+    "matmul": "The matrix-multiply limit",
+}
+AXES = {"neurons": "neurons, N", "length": "tokens in a window, T", "batch": "batch", "vocab": "vocabulary, V"}
+
+
+def all_figures(results: Results) -> list[Figure]:
+    """The figures of every section."""
+    return [figure for section in results.values() for figure in section.figures]
+
+
+def write_page(path: Path, results: Results) -> None:
+    """Put the tables at the end of a page, in place of its earlier ones. The text above them stays."""
+    prose = path.read_text(encoding="utf-8").partition(MARKER)[0] if path.exists() else "# Speed"
+    write_atomically(path, "\n\n".join([prose.rstrip(), MARKER, *_blocks(results)]) + "\n")
+
+
+def target_table(figures: Sequence[Figure]) -> str:
+    """Each target beside what was measured."""
+    verdicts = (target.judge(figures) for target in TARGETS)
+    words = {True: "yes", False: "**no**", None: ""}
+    return table(("", "Target", "Measured", "Met"), ((*verdict[:3], words[verdict.met]) for verdict in verdicts))
+
+
+def figure_table(figures: Iterable[Figure]) -> str:
+    """One comparison."""
+    rows = (
+        (figure.name, f"{_value(figure)} {figure.unit}".strip(), _spread(figure), figure.note) for figure in figures
+    )
+    return table(("", "Median", "Spread", "Notes"), rows)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A Markdown table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _blocks(results: Results) -> Iterable[str]:
+    figures = all_figures(results)
+    yield from ("## Targets", target_table(figures), "## Measurements")
+    setups: dict[str, list[str]] = {}
+    for name, section in results.items():
+        setups.setdefault(f"{section.machine}. {section.setup}", []).append(f"{name} ({section.seconds:.0f} s)")
+    yield "\n".join(f"- {setup}. Sections: {', '.join(names)}." for setup, names in setups.items())
+    yield "Contenders take turns after a warm-up that compiles them. The spread is half the range of the repeats."
+    if any(figure.table == "training" for figure in figures):
+        yield "![Tokens a second, beside peers](images/speed.png)"
+    for name, title in TITLES.items():
+        if chosen := [figure for figure in figures if figure.table == name]:
+            yield from (f"### {title}", figure_table(chosen))
+    if grid := [figure for figure in figures if figure.at]:
+        yield "### Other sizes"
+        yield "Tokens a second, one dimension at a time. A longer window takes rows from the batch, down to one."
+        yield "![Tokens a second at other sizes](images/speed-sizes.png)"
+        names = list(dict.fromkeys(figure.name for figure in grid))
+        cells = {(figure.at, figure.name): f"{_value(figure)} {_spread(figure)}".strip() for figure in grid}
+        points = dict.fromkeys(figure.at for figure in grid)
+        rows = ((AXES[at[0]], f"{at[1]:,}", *(cells.get((at, name), "") for name in names)) for at in points)
+        yield table(("Dimension", "Size", *names), rows)
+
+
+def _value(figure: Figure) -> str:
+    if figure.value is None:
+        return "missing"
+    if figure.unit == "nats":
+        return f"{figure.value:.3f}"
+    return f"{figure.value:.3g}" if figure.value < 100 else f"{float(f'{figure.value:.3g}'):,.0f}"
+
+
+def _spread(figure: Figure) -> str:
+    return "" if figure.spread is None else f"±{figure.spread:.0%}"
