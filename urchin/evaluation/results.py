@@ -63,7 +63,7 @@ def with_averages(scores: Mapping[str, Score]) -> dict[str, Score]:
         parts = {member: result[member] for member in members}
         whole = {member: part.score for member, part in parts.items() if part.score is not None and not part.partial}
         if lacking := [_TITLES[member] for member in members if member not in whole]:
-            result[name] = Score.absent(f"it needs all of {', '.join(lacking)}")
+            result[name] = Score.absent(f"it lacks a whole score for {', '.join(lacking)}")
         else:
             result[name] = Score(fmean(whole.values()), whole)
     return result
@@ -92,12 +92,12 @@ class Results:
         rows = [["task", "this run", "95% interval", *baselines]]
         for name, score in self._shown().items():
             interval = "{:.1f} to {:.1f}".format(*score.interval) if score.interval else ""
-            theirs = [_cell(entry[name]) if name in entry else "" for entry in published]
-            rows.append([_TITLES[name], _cell(score), interval, *theirs])
+            theirs = [cell(entry[name]) if name in entry else "" for entry in published]
+            rows.append([_TITLES[name], cell(score), interval, *theirs])
             parts = {_VARIANTS[variant]: part for variant, part in score.variants.items()}
             if name == "pairs":
                 parts = {group: Score(value, {}) for group, value in score.groups.items()}
-            rows += [[f"  {title}", _cell(part), "", *[""] * len(published)] for title, part in parts.items()]
+            rows += [[f"  {title}", cell(part), "", *[""] * len(published)] for title, part in parts.items()]
         return rows
 
     def notes(self) -> list[str]:
@@ -123,5 +123,6 @@ class Results:
         return {name: self.scores[name] for name in _TITLES if name in self.scores}
 
 
-def _cell(score: Score) -> str:
+def cell(score: Score) -> str:
+    """A score as a table shows it."""
     return "missing" if score.score is None else f"{score.score:.2f}" + (" (part)" if score.partial else "")

@@ -57,7 +57,7 @@ def report_ranking(ranking: Ranking) -> Scored:
     items, width = ranking.task.items, ranking.scores.shape[1]
     broken = int(np.count_nonzero(np.isnan(ranking.scores).sum(1) > [width - len(item.candidates) for item in items]))
     notes = (f"{broken:,} items have a NaN score, which never wins: the weights are broken.",) if broken else ()
-    statistics = {"items": len(items), "ties": int(np.count_nonzero(ranking.winners.sum(1) > 1))}
+    statistics: dict[str, float] = {"items": len(items), "ties": int(np.count_nonzero(ranking.winners.sum(1) > 1))}
     columns = ["group", "item", "credit", "answer", "chosen"]
     columns += [f"{name}_{index}" for name in ("log_probability", "text") for index in range(width)]
     outcomes = ranking.task.numbers, ranking.credit.tolist(), ranking.choices.tolist(), ranking.scores.tolist()

@@ -38,7 +38,7 @@ class Store:
     run: Run
     checkpoint: str | None = None
     fast: bool = False
-    mode: Mode = Serial()
+    mode: Mode = dataclasses.field(default_factory=Serial)
     out: Path | None = None
 
     @property
@@ -89,13 +89,12 @@ def stored_glue(run: Run) -> Score | None:
     results = {name: result for name, result in store.stored_results(run.path).items() if name in glue.GLUE_TASKS}
     if not results:
         return None
-    lacking = ", ".join(name for name in glue.GLUE_TASKS if name not in results)
-    notes = tuple(f"{name}: {note}." for name, result in results.items() for note in result.notes)
+    lacking = ", ".join(name for name in glue.GLUE_TASKS if name not in results or results[name].partial)
+    notes = tuple(f"{name}: {note}" for name, result in results.items() for note in result.notes)
     return Score(
         glue.glue_score(results),
         {name: result.score for name, result in results.items()},
-        missing=f"it lacks {lacking}; `urchin finetune` runs them, or says what data they need" if lacking else None,
-        partial=any("not the official data" in note for note in notes),
+        missing=f"it lacks {lacking} on the official data: see `urchin finetune`" if lacking else None,
         notes=notes,
     )
 

@@ -13,7 +13,7 @@ from urchin.evaluation.multilingual.zero_shot import read_suite
 from urchin.evaluation.ranking import RankingTask, rank
 from urchin.evaluation.scores import MissingError
 from urchin.evaluation.tasks import RANKING_TASKS, read_task
-from urchin.experiments.finetuning import finetuned_scores
+from urchin.experiments.finetuning import OFFICIAL_TASKS, finetuned_scores
 from urchin.runs.folder import Run
 from urchin.runs.language import load_text_model
 
@@ -35,7 +35,8 @@ def compare_modes(
     run, data, trained = Run.open(run_path), Path(data_dir).expanduser(), load_text_model(run_path)
     strict, multilingual = _strict_suite(data), read_suite(data)
     own = multilingual if run.summary().get("track") == "multilingual" else strict
-    available, finetuned = strict | multilingual | own, ["finetuned"] if stored_results(run.path) else []
+    available = strict | multilingual | own
+    finetuned = ["finetuned"] if stored_results(run.path).keys() & set(OFFICIAL_TASKS) else []
     names = tasks or [*own, *finetuned]
     if not names:
         raise UrchinError(f"{data} holds no ranking task's data. Name the folder that holds full_eval/.")

@@ -109,11 +109,12 @@ def _lay_out(ordered: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
 def _features_before(
     model: LanguageModel, tokens: np.ndarray, positions: np.ndarray, targets: np.ndarray, mode: Mode, batch_tokens: int
 ) -> np.ndarray:
-    """The features that predict each of the sorted `targets`, from batches whose length is a power of two."""
+    """The features that predict each of the sorted `targets`, from batches of length 16, 32, 48, 64, 96, 128, ..."""
     begins, sequence_of = np.unique(targets - positions[targets], return_inverse=True)
     lengths = np.zeros_like(begins)
     np.maximum.at(lengths, sequence_of, positions[targets])
-    padded_lengths = 2 ** np.ceil(np.log2(np.maximum(lengths, 16))).astype(int)
+    steps = 2 ** np.ceil(np.log2(np.maximum(lengths / 4, 16))).astype(int)
+    padded_lengths = -(-lengths // steps) * steps
     parts, places = [], []
     for length in np.unique(padded_lengths).tolist():
         members, rows = np.flatnonzero(padded_lengths == length), max(1, batch_tokens // length)
@@ -124,7 +125,7 @@ def _features_before(
             valid = np.arange(length) < _pad(lengths[batch], rows)[:, None]
             inputs = tokens[np.where(valid, _pad(begins[batch], rows)[:, None] + np.arange(length), 0)]
             inside = slice(*np.searchsorted(row_of, [low, low + rows]))
-            features = np.asarray(_run(model, inputs, valid, mode))
+            features = np.asarray(_run(model, *jax.device_put((inputs, valid)), mode))
             parts.append(features[row_of[inside] - low, positions[targets[wanted[inside]]] - 1])
             places.append(wanted[inside])
     return np.concatenate(parts)[np.argsort(np.concatenate(places))]
@@ -132,7 +133,9 @@ def _features_before(
 
 def _read(readout: Readout, head: Head, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     parts = [
-        _apply(readout, head, *(_pad(x[low : low + _HEAD_ROWS], _HEAD_ROWS) for x in (features, targets)))
+        _apply(
+            readout, head, *jax.device_put([_pad(x[low : low + _HEAD_ROWS], _HEAD_ROWS) for x in (features, targets)])
+        )
         for low in range(0, len(targets), _HEAD_ROWS)
     ]
     return np.concatenate(parts, dtype=np.float64)[: len(targets)]

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.data is None and (args.tasks or args.fast or args.download or not args.pairs):
         raise UrchinError("Name the folder that holds full_eval/ with --data DIR, or your own pairs with --pairs PATH.")
-    if args.download:
+    if args.download and args.data:
         _download(args.data, args.ewok_words, strict=args.run is None)
     if args.run is None:
         if args.download:
