@@ -8,7 +8,10 @@ from functools import cache, partial
 from statistics import fmean
 from typing import NamedTuple
 
+import equinox as eqx
+import jax
 import numpy as np
+from jaxtyping import Array
 from msgspec.structs import replace
 
 from benchmarks import library
@@ -18,11 +21,12 @@ from benchmarks.results import Figure
 from benchmarks.setup import Setup
 from benchmarks.throughput import peer_training
 from benchmarks.timing import fastest, seconds
-from urchin.data.batches import Batch, batches
+from urchin.data.batches import batches
 from urchin.data.cache import tokenize
 from urchin.errors import UrchinError
 from urchin.experiments.presets import TrainConfig
-from urchin.training import ObjectiveConfig
+from urchin.losses.exact import token_losses
+from urchin.models import LanguageModel
 from urchin.training.loop import STEPS_PER_CALL
 
 BUDGETS = (1, 1.25, 1.5, 2, 3)
@@ -66,6 +70,12 @@ def _time(name: str, outcome: Outcome | None, who: str = "") -> Figure:
     return Figure("time to loss", name, outcome.seconds, "s", note=note)
 
 
+@eqx.filter_jit
+def _exact_loss(model: LanguageModel, tokens: np.ndarray, targets: np.ndarray) -> Array:
+    features = jax.vmap(lambda row: model(model.rest(), row)[1])(tokens)
+    return token_losses(model.head, features.reshape(tokens.size, -1), targets.ravel()).mean()
+
+
 class _Race:
     """The batches and dev windows that all runs share."""
 
@@ -90,9 +100,8 @@ class _Race:
                 trainer.train([self.batches[i] for i in range(first, min(first + STEPS_PER_CALL, trainer.steps))])
             return trainer.state
 
-        took, shape = seconds(train), self.dev[0][0].shape
-        dev = (Batch(*pair, np.zeros(shape, bool), np.ones(shape, np.float32)) for pair in self.dev)
-        loss = fmean(float(ObjectiveConfig().measure(trainer.state.model, batch)["loss"]) for batch in dev)
+        took = seconds(train)
+        loss = fmean(float(_exact_loss(trainer.state.model, *pair)) for pair in self.dev)
         return Outcome(loss, took, trainer.steps * self.size.tokens)
 
     def peer(self, peer: Peer) -> Outcome:

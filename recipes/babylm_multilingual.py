@@ -21,6 +21,8 @@ def main(args: argparse.Namespace) -> None:
     # One tokenizer learns the mix, then the model does. Checkpoints are kept by words seen.
     tokenizer = args.tokenizer and load_tokenizer(args.tokenizer)
     run = train_multilingual(args.out, text, config, tokenizer, placement)
+    if not placement.is_first_host:
+        return
 
     # Zero-shot ranking, MECO, fine-tuning and tagging, then the two submission files.
     if suite:

@@ -87,6 +87,7 @@ def test_the_submission_has_the_official_form_and_different_checkpoints(run, dat
     assert rows.groupby("step")["surprisal"].mean().nunique() == 3
     fast = file["fast_eval_results"]
     assert (fast["ewok"], "comps" in fast) == ([None] * 3, False)
+    assert "lacks fast scores for blimp_supplement, ewok," in results.table()
     assert [0 <= entry["small"] <= 1 for entry in fast["blimp"]] == [True] * 3
     assert len({(entry["spr"], entry["rt"]) for entry in fast["reading"]}) == 3
 

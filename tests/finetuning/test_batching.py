@@ -78,7 +78,7 @@ def test_the_vocabulary_head_is_left_out_unless_it_is_the_embedding():
 def test_a_long_task_is_mostly_text_in_few_shapes():
     rng = np.random.default_rng(0)
     texts = random_texts(np.clip(rng.lognormal(3.6, 0.45, 2000), 5, 512).astype(int))
-    batches = [[texts[index] for index in rng.choice(2000, 32)] for _ in range(1500)]
+    batches = [[texts[index] for index in rng.choice(2000, 32)] for _ in range(3120)]  # as many as MNLI takes
     shapes = [packed.tokens.shape for packed in pack(batches)]
     assert len(set(shapes)) <= 3
     assert sum(len(text.tokens) for batch in batches for text in batch) > 0.8 * np.prod(shapes, axis=1).sum()

@@ -58,9 +58,10 @@ def test_f1_is_for_class_one():
     assert measure("f1", 0 * predictions, 0 * answers) == 0
 
 
-def test_packing_and_dropping_unused_rows_give_the_weights_of_plain_training(pretrained, monkeypatch):
+def test_packing_splitting_and_dropping_unused_rows_give_the_weights_of_plain_training(pretrained, monkeypatch):
     task = easy_task(train=70, head="linear", epochs=2, rate=1e-3, weight_decay=5.0, clip=0.5, schedule="linear")
     script_scores(monkeypatch, [1.0, 2.0])
+    monkeypatch.setattr(training, "MOST_ACTIVATIONS", 1)
     tuned, _ = finetune(pretrained, task)
 
     model = build_classifier(pretrained.model, "linear", 2, jax.random.split(jax.random.key(42))[0])

@@ -14,6 +14,7 @@ from urchin.analysis.operations import Operations, count_operations
 from urchin.analysis.pages import Page, format_value
 from urchin.data.cache import tokenize
 from urchin.data.corpus import open_corpus
+from urchin.evaluation.multilingual.results import stored_multilingual
 from urchin.evaluation.results import Results
 from urchin.evaluation.store import stored_results
 from urchin.runs import language
@@ -55,7 +56,8 @@ def run_page(run: Run, text: str = TEXT, checkpoint: str | None = None, measured
         page.heading("Summary of the whole run" if checkpoint else "Summary")
         page.table([{"figure": name.replace("_", " "), "value": value} for name, value in _flatten(summary)])
     if run.kind == language.KIND and not checkpoint:
-        _add_scores(page, stored_results(run.path))
+        stored_scores = stored_multilingual if summary.get("track") == "multilingual" else stored_results
+        _add_scores(page, stored_scores(run.path))
     _add_curves(page, run.metrics())
     if run.kind == language.KIND:
         reader = language.load_text_model(run.path, checkpoint)

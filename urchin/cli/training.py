@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from urchin.runs.folder import Run
     from urchin.training import Placement
 
-PRESET_NAMES = ("paper", "tuned", "spikegpt", "rwkv", "transformer", "gru")
+PRESET_NAMES = ("paper", "tuned", "flagship", "spikegpt", "rwkv", "transformer", "gru")
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:

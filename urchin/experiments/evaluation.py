@@ -1,6 +1,5 @@
 """Evaluate a run: on the BabyLM tasks, for a submission, or on a user's own minimal pairs."""
 
-import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +37,12 @@ def evaluate_run(run_path: str | Path, data_dir: str | Path, *, finetune: bool =
     tasks = [task for task in ALL_TASKS if finetune or task != "glue"]
     results = evaluate_tasks(run_path, data_dir, tasks, whole_table=True)
     fast = [evaluate_tasks(run_path, data_dir, checkpoint=name, fast=True).scores for name in store.run.milestones()]
-    return dataclasses.replace(results, submission=write_submission(store, results.scores, fast))
+    remarks = results.remarks
+    if not fast:
+        remarks += ("The run has no chck_* checkpoints, so the submission has no fast scores.",)
+    elif lacking := [task for task in FAST if any(scores[task].score is None for scores in fast)]:
+        remarks += (f"The submission lacks fast scores for {', '.join(lacking)}: see `urchin eval --fast`.",)
+    return Results(results.scores, remarks, write_submission(store, results.scores, fast))
 
 
 def evaluate_tasks(

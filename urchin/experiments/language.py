@@ -27,7 +27,7 @@ from urchin.runs import language
 from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
 from urchin.training import Callback, Placement, TrainState, fit, make_step
-from urchin.training.devices import is_first_host, largest_among_hosts
+from urchin.training.devices import is_first_host, wait_for_hosts
 from urchin.training.step import Step
 
 SLIGHTLY_OVER = 1.05
@@ -166,10 +166,10 @@ def plan_training(config: TrainConfig, model: LanguageModelConfig, counts: np.nd
 def _claim_on_first_host(out: str | Path, request: Request) -> Iterator[Run]:
     if is_first_host():
         with Run.claim(out, language.KIND, request) as run:
-            largest_among_hosts(0)
+            wait_for_hosts()
             yield run
     else:
-        largest_among_hosts(0)
+        wait_for_hosts()
         yield Run.open(out)
 
 

@@ -8,7 +8,15 @@ import msgspec
 from urchin.dynamics import RegionConfig
 from urchin.dynamics.config import Count
 from urchin.errors import UrchinError
-from urchin.models import GRUConfig, LanguageModelConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig, UrchinConfig
+from urchin.models import (
+    FlagshipConfig,
+    GRUConfig,
+    LanguageModelConfig,
+    RWKVConfig,
+    SpikeGPTConfig,
+    TransformerConfig,
+    UrchinConfig,
+)
 from urchin.training.objectives import ObjectiveConfig
 from urchin.training.optimisers import OptimiserConfig, Positive
 
@@ -75,7 +83,20 @@ PRESETS: dict[str, TrainConfig] = {
         optimiser=OptimiserConfig(rate=1e-2),
     ),
     "tuned": TrainConfig(
-        objective=ObjectiveConfig(loss="sampled", products="bfloat16", rate_penalty=10.0, branching_penalty=0.1),
+        objective=ObjectiveConfig(
+            loss="sampled", products="bfloat16", rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1
+        ),
+        batch_size=128,
+        length=64,
+    ),
+    "flagship": TrainConfig(
+        model=FlagshipConfig(precision="bfloat16"),
+        objective=ObjectiveConfig(
+            loss="sampled", products="bfloat16", rate_penalty=10.0, rate_band=(0.05, 0.2), branching_penalty=0.1
+        ),
+        optimiser=OptimiserConfig(rate=1e-2, muon=2.0),
+        batch_size=64,
+        length=64,
     ),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),

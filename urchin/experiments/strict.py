@@ -25,7 +25,7 @@ def train_strict(
     tokenizer: Path | None = None,
     placement: Placement = Placement(),
 ) -> Run:
-    """Train on the demo's text, or on `data`, or else on the track's own corpus. `out` defaults to a folder in runs/."""
+    """Train on the demo's text, `data`, or else the track's own corpus. `out` defaults to a folder in runs/."""
     given = None if tokenizer is None else load_tokenizer(tokenizer)
     dev_text = None if dev is None else open_corpus(dev)
     text = demo_corpus() if demo else open_corpus(data) if data else TRACKS[track].official_corpus()

@@ -2,6 +2,7 @@
 
 from urchin.models.contract import Info, LanguageModel, count_parameters
 from urchin.models.counts import Counts, count
+from urchin.models.flagship import FlagshipConfig
 from urchin.models.gru import GRUConfig
 from urchin.models.heads import DenseHead, Head
 from urchin.models.registry import LanguageModelConfig
@@ -11,6 +12,7 @@ from urchin.models.urchin import Urchin, UrchinConfig
 __all__ = [
     "Counts",
     "DenseHead",
+    "FlagshipConfig",
     "GRUConfig",
     "Head",
     "Info",

@@ -1,4 +1,4 @@
-"""What SpikeGPT, RWKV and the Transformer share: the norm, the matrix product, the token shift and the channel mix."""
+"""What the stacked models share: the norm, the matrix product, the token shift and the channel mix."""
 
 from typing import Literal
 
@@ -30,8 +30,8 @@ class Linear(eqx.Module):
     weight: Float[Array, "inputs outputs"]
     precision: Precision = eqx.field(static=True)
 
-    def __init__(self, inputs: int, outputs: int, precision: Precision, key: PRNGKeyArray) -> None:
-        self.weight, self.precision = 0.01 * jax.random.normal(key, (inputs, outputs)), precision
+    def __init__(self, inputs: int, outputs: int, precision: Precision, key: PRNGKeyArray, scale: float = 0.01) -> None:
+        self.weight, self.precision = scale * jax.random.normal(key, (inputs, outputs)), precision
 
     def __call__(self, x: Float[Array, "time inputs"]) -> Float[Array, "time outputs"]:
         return product("ti,io->to", x, self.weight, self.precision)

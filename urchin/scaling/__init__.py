@@ -1,1 +1,1 @@
-"""Planning and fitting IsoFLOP studies."""
+"""Planning and fitting IsoFLOP studies. `urchin.experiments.scaling` runs them."""

@@ -58,7 +58,12 @@ def is_first_host() -> bool:
     return jax.process_index() == 0
 
 
-def largest_among_hosts(*values: float) -> list[float]:
+def wait_for_hosts() -> None:
+    """Return once every host has come this far."""
+    largest_among_hosts(0.0)
+
+
+def largest_among_hosts(*values: float | bool) -> list[float | bool]:
     """Each value's maximum over the hosts, so that they all take the same decision. It waits for them all."""
     if jax.process_count() == 1:
         return list(values)

@@ -64,13 +64,13 @@ def fit(
         tokens_per_step: For the logged `tokens` and `tokens_per_second`.
         measure: More metrics for a logged row, from the model and the batch that it will see next. It is called as
             it is, so `jit` it. Without a `loss` from here or from the step, the objective is logged as the loss.
-        log_every: Steps between rows. By default a run logs about 50.
+        log_every: Steps between rows. By default a fiftieth of the run, and at most 200.
         milestones: Names under which to keep the weights, and the step of each.
         callbacks: Each gets every logged row.
         placement: The devices.
-        save_every: Seconds between checkpoints, stretched so that saving takes at most a twentieth of the time.
+        save_every: The fewest seconds between checkpoints, which fall on logged steps. Slow saves are spaced wider.
     """
-    milestones, log_every = milestones or {}, log_every or max(1, steps // 50)
+    milestones, log_every = milestones or {}, log_every or min(max(1, steps // 50), 200)
     state, shardings = _start_or_resume(run, start, placement)
     advance = compile_steps(step, shardings)
     done = saved = int(state.step)
@@ -105,7 +105,8 @@ def fit(
             stride = int(np.clip(SECONDS_PER_CALL * count / max(took, 1e-6), 1, STEPS_PER_CALL))
             bar.update(count * tokens_per_step)
 
-            if done % log_every == 0 or done == steps or save or stop:
+            due = done % log_every == 0
+            if due or done == steps or stop:
                 metrics = {"loss": metrics.pop("objective")} | metrics
                 metrics |= measure(state.model, placement.put(batches[done])) if measure else {}
                 tokens = done * tokens_per_step
@@ -115,7 +116,7 @@ def fit(
                 _log(run, rows, callbacks)
             for name in [name for name, at in milestones.items() if at == done and name not in run.milestones()]:
                 save_checkpoint(run.checkpoint(name), state.model)
-            if done == steps or save or stop:
+            if (due and save) or done == steps or stop:
                 saved, save_at = done, time.monotonic() + max(save_every, 20 * _save(run, state))
             if stop:
                 raise KeyboardInterrupt(f"Saved at step {done} of {steps}. Run the same command to resume.")

@@ -69,10 +69,11 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
 
     @eqx.filter_jit
     def measure(self, model: LanguageModel, batch: Batch) -> Metrics:
-        """The exact loss of a batch in nats a token, whatever loss trains the model."""
+        """The exact loss in nats a token, whatever loss trains the model, on about 2,000 tokens across a batch."""
         features, _ = run_batch(model, batch, self._mode())
-        losses = token_losses(model.head, features, batch.targets.ravel())
-        return {"loss": jnp.average(losses, weights=batch.weight.ravel())}
+        stride = (len(features) // 2048) | 1  # odd, so that it meets every place in a window
+        losses = token_losses(model.head, features[::stride], batch.targets.ravel()[::stride])
+        return {"loss": jnp.average(losses, weights=batch.weight.ravel()[::stride] + 1e-12)}
 
     def _mode(self) -> Mode:
         return Serial() if self.mode == "serial" else Parallel(self.sweeps)

@@ -1,4 +1,4 @@
-"""AdamW with warm-up, a cosine decay and clipping."""
+"""AdamW, or Muon for the core's matrices, with warm-up, a cosine decay and clipping."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import msgspec
 import optax
 from jaxtyping import Array
+from optax import contrib
 
 from urchin.dynamics.config import Count, Share
 
@@ -26,6 +27,7 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         warmup_steps: A number of steps, in place of that share.
         final: The share of the peak at which the half cosine ends.
         clip: The largest norm of the whole gradient, or None.
+        muon: Train the matrices outside the vocabulary with Muon, at this multiple of `rate`.
     """
 
     rate: Positive = 2e-2
@@ -37,17 +39,38 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     warmup_steps: Count | None = None
     final: Share = 0.01
     clip: Positive | None = 1.0
+    muon: Positive | None = None
 
     def build(self, steps: int) -> optax.GradientTransformation:
         """The optimiser for a run of `steps`."""
         mask = None if self.decay_vectors else lambda tree: jax.tree.map(lambda leaf: leaf.ndim > 1, tree)
         climb = self.warmup_steps or max(1, int(self.warmup * steps))
+        direction = optax.scale_by_adam(self.beta1, self.beta2)
+        if self.muon is not None:
+            direction = optax.partition({False: direction, True: _muon(self.muon)}, _core_matrices)
         return optax.chain(
             optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip),
-            optax.scale_by_adam(self.beta1, self.beta2),
+            direction,
             optax.add_decayed_weights(self.weight_decay, mask),
             _descend(self.rate, self.final, climb, steps),
         )
+
+
+def _core_matrices(tree: Any) -> Any:
+    """Names decide, since a stack of layers' vectors has two axes too."""
+
+    def chosen(path: Any, _: Array) -> bool:
+        names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
+        return "head" not in names and names[-1].startswith(("weight", "strength", "projection"))
+
+    return jax.tree.map_with_path(chosen, tree)
+
+
+def _muon(multiple: float) -> optax.GradientTransformation:
+    def last_two_axes(tree: Any) -> Any:
+        return jax.tree.map(lambda x: contrib.MuonDimensionNumbers(x.ndim - 2, x.ndim - 1), tree)
+
+    return optax.chain(contrib.scale_by_muon(weight_dimension_numbers=last_two_axes), optax.scale(multiple))
 
 
 class Schedule(NamedTuple):

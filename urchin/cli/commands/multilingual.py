@@ -40,6 +40,8 @@ def _train(args: argparse.Namespace) -> None:
     text = multilingual.mix_text(args.data, args.shares, args.words)
     tokenizer = args.tokenizer and load_tokenizer(args.tokenizer)
     trained = multilingual.train_multilingual(args.out, text, config, tokenizer, placement)
+    if not placement.is_first_host:
+        return
     if suite:
         print(multilingual.evaluate_multilingual(trained.path, suite), end="\n\n")
     write_report(trained)

@@ -20,12 +20,14 @@ from urchin.evaluation.finetuning.prediction import FineTuned, span_logits
 from urchin.evaluation.finetuning.results import Result, measure
 from urchin.evaluation.finetuning.tasks import Example, Task
 from urchin.evaluation.finetuning.vocabulary import UsedRows
-from urchin.models.task_heads import Classifier, build_classifier
+from urchin.models.task_heads import Classifier, build_classifier, embedding_of
 from urchin.runs.text_model import TextModel
 from urchin.training.step import Metrics, TrainState, make_step
 
 LEAST_GAIN = 0.1
 """Points by which an epoch must beat the best so far to renew the patience."""
+MOST_ACTIVATIONS = 450_000
+"""Past about this many tokens x width, a step's scratch memory is mapped afresh each time, which halves its speed."""
 
 
 def finetune(pretrained: TextModel, task: Task, mode: Mode = Serial()) -> tuple[FineTuned, Result]:
@@ -138,10 +140,19 @@ def _update(
 ) -> TrainState:
     """One step. The rate is an input, not a schedule, so tasks of any size share a compilation."""
     packed, labels, rate = inputs
+    parts = _parts(packed.tokens.size * embedding_of(state.model.backbone).shape[1])
 
-    def objective(classifier: Classifier, packed: Packed, key: PRNGKeyArray) -> tuple[Array, Metrics]:
-        logits, _ = classifier(*packed, len(labels), mode=mode, key=key)
+    def objective(classifier: Classifier, part: Packed, key: PRNGKeyArray) -> tuple[Array, Metrics]:
+        logits, _ = classifier(*part, len(labels), mode=mode, key=key)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
-        return jnp.mean(losses, where=labels >= 0), {}
+        present = jax.ops.segment_sum(jnp.ones(part.span.size), part.span.ravel(), len(labels)) > 0
+        return parts * jnp.sum(losses, where=present) / jnp.sum(labels >= 0), {}
 
-    return make_step(objective, _optimiser(rate, weight_decay, clip))(state, packed)[0]
+    return make_step(objective, _optimiser(rate, weight_decay, clip), parts)(state, packed)[0]
+
+
+def _parts(activations: int) -> int:
+    """How many parts to take a batch's gradient in. The gradient is the same."""
+    if jax.default_backend() != "cpu" or activations <= MOST_ACTIVATIONS:
+        return 1
+    return 2 if activations <= 2 * MOST_ACTIVATIONS else 4

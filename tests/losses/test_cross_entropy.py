@@ -1,0 +1,104 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from urchin.dynamics import RegionConfig
+from urchin.losses import cross_entropy as module
+from urchin.losses.cross_entropy import cross_entropy
+from urchin.losses.exact import token_losses
+from urchin.losses.regularisers import branching_ratio, rate_penalty
+from urchin.losses.sampling import RivalSampler
+from urchin.models import DenseHead
+from urchin.models.factored_head import FactoredHead
+
+ZIPF = (1e5 / np.arange(1, 301)).astype(int)
+
+
+def problem(tokens, vocab, bias=True):
+    rng = np.random.default_rng(0)
+    weight, features, offsets = (jnp.float32(rng.normal(size=shape)) for shape in ((vocab, 8), (tokens, 8), vocab))
+    targets, counts = jnp.array(rng.integers(vocab, size=tokens)), jnp.float32(rng.random(tokens))
+    return DenseHead(weight / 2, offsets if bias else None), features, targets, counts
+
+
+def plain(head, features, targets, weight):
+    return -jax.nn.log_softmax(head(features))[jnp.arange(len(targets)), targets] @ weight
+
+
+def value_and_gradients(loss, head, features, *rest):
+    return jax.tree.leaves(jax.jit(jax.value_and_grad(lambda h, f: loss(h, f, *rest), (0, 1)))(head, features))
+
+
+@pytest.mark.parametrize(("tokens", "vocab"), [(1, 5), (1031, 2100), (7, 1024)])
+def test_reported_losses_are_the_log_softmax_at_any_size(tokens, vocab):
+    head, features, targets, _ = problem(tokens, vocab)
+    expected = -log_softmax(np.float64(features) @ np.float64(head.weight).T + head.bias, axis=1)
+    got = jax.jit(token_losses)(head, features, targets)
+    np.testing.assert_allclose(got, expected[np.arange(tokens), targets], atol=1e-5)
+
+
+# bfloat16 keeps eight bits, so its products are right to about 1%.
+@pytest.mark.parametrize(("products", "bias", "share"), [("float32", True, 1e-5), ("bfloat16", False, 1e-2)])
+def test_the_one_pass_loss_has_the_plain_value_and_gradient(monkeypatch, products, bias, share):
+    monkeypatch.setattr(module, "LOGITS_AT_ONCE", 1)  # three chunks, the last one padded
+    inputs = problem(601, 300, bias)
+    got = value_and_gradients(lambda *inputs: cross_entropy(*inputs, products=products), *inputs)
+    for ours, expected in zip(got, value_and_gradients(plain, *inputs), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=share * np.abs(expected).max())
+
+
+def test_a_hopeless_prediction_has_a_finite_loss_and_gradient():
+    head, features, targets, weight = problem(20, 300)
+    found = value_and_gradients(cross_entropy, head, 1e3 * features, targets, weight)
+    assert all(np.isfinite(value).all() for value in found)
+
+
+def test_rivals_are_distinct_and_drawn_as_often_as_their_weights_say():
+    sampler = RivalSampler(ZIPF, 64)
+    tokens = np.asarray(jax.vmap(sampler)(jax.random.split(jax.random.key(0), 4000)).tokens)
+    assert (np.diff(tokens) > 0).all()
+    assert (tokens[:, :5] == np.arange(5)).all()
+    # Four standard errors of a share of 4,000 draws.
+    np.testing.assert_allclose(np.bincount(tokens.ravel()) / 4000, np.exp(-sampler.log_weight), atol=0.032)
+
+
+def test_the_sampled_loss_estimates_the_normaliser_without_bias():
+    head, features, targets, _ = problem(1, 300)
+    one, sampler = jnp.ones(1), RivalSampler(ZIPF, 64)
+    keys = jax.random.split(jax.random.key(0), 4000)
+    odds = np.exp(jax.jit(jax.vmap(lambda key: cross_entropy(head, features, targets, one, sampler(key))))(keys))
+    assert odds.std() > 0
+    assert abs(odds.mean() - np.exp(plain(head, features, targets, one))) < 4 * odds.std() / 4000**0.5
+
+
+def test_as_many_rivals_as_tokens_is_the_exact_loss():
+    inputs = problem(9, 300)
+    rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0))
+    assert cross_entropy(*inputs, rivals) == pytest.approx(plain(*inputs), rel=1e-5)
+
+
+@pytest.mark.parametrize("vocab", [36, 301])
+def test_the_factored_head_is_normalised_and_its_quick_loss_is_its_own(vocab):
+    dense, features, targets, weight = problem(200, vocab)
+    head = FactoredHead.from_start(dense.weight, dense.bias)
+    np.testing.assert_allclose(head(jnp.zeros(8)), jax.nn.log_softmax(dense.bias), atol=1e-5)
+    head = eqx.tree_at(lambda head: head.groups.weight, head, dense.weight[: head.groups.vocab_size])
+    np.testing.assert_allclose(np.exp(head(features)).sum(1), 1, atol=1e-5)
+    inputs = head, features, targets.at[:80].set(3), weight  # one group fills several tiles
+    for ours, expected in zip(*(value_and_gradients(loss, *inputs) for loss in (cross_entropy, plain)), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_only_rates_outside_the_band_are_penalised():
+    spikes = jnp.float32(np.arange(10)[:, None] < np.array([0, 2, 10]))
+    assert rate_penalty(spikes) == pytest.approx((0.05**2 + 0.7**2) / 3)
+
+
+def test_the_branching_ratio_is_weight_times_density_times_gain():
+    region = RegionConfig(neurons=10, init="paper").build(jax.random.key(0))
+    voltage = jnp.float32(np.linspace(-1, 3, 4001)[:, None] * np.ones(10))  # a density of 1/4 at the threshold
+    expected = np.abs(region.weights).sum(1).mean() * 0.25 * 0.5 / (1 - 0.99 / (1 + np.exp(-2.5)))
+    assert branching_ratio(region, voltage) == pytest.approx(expected, rel=1e-2)
