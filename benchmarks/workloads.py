@@ -63,9 +63,9 @@ def both_passes(output: Callable[[PyTree, Array], Array], parameters: PyTree, dr
 
 
 def library_core(size: Size, mode: Mode) -> Call:
-    """`both_passes` through a region in `mode`."""
+    """`both_passes` through a region in `mode`. Time is the first axis, as it is for the peers."""
 
     def voltage(region: Region, drive: Array) -> Array:
-        return jax.vmap(lambda row: mode(region, region.rest(), row)[1].voltage)(drive)
+        return jax.vmap(lambda row: mode(region, region.rest(), row)[1].voltage, 1, 1)(drive)
 
-    return both_passes(voltage, size.region(), size.drive())
+    return both_passes(voltage, size.region(), size.drive().swapaxes(0, 1))

@@ -2,7 +2,12 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
+
+# The models here are so small that optimising their code takes longer than running it. Child processes inherit this.
+QUICK_EMITTER = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICK_EMITTER)
 
 TINY = {"model.vocab_size": 400, "model.region.neurons": 16, "batch_size": 8, "length": 32, "objective.rivals": 128}
 

@@ -77,7 +77,7 @@ def test_the_sampled_loss_estimates_the_normaliser_without_bias():
 def test_as_many_rivals_as_tokens_is_the_exact_loss():
     inputs = problem(9, 300)
     rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0))
-    assert cross_entropy(*inputs, rivals) == pytest.approx(plain(*inputs), rel=1e-5)
+    np.testing.assert_allclose(cross_entropy(*inputs, rivals), plain(*inputs), rtol=1e-5)
 
 
 @pytest.mark.parametrize("vocab", [36, 301])

@@ -11,6 +11,7 @@ import pytest
 
 from urchin.dynamics import Parallel, RegionConfig, Serial
 from urchin.models import (
+    FlagshipConfig,
     GRUConfig,
     LanguageModelConfig,
     RWKVConfig,
@@ -24,6 +25,7 @@ from urchin.models import (
 VOCAB, TIME = 11, 14
 TINY = {
     UrchinConfig: UrchinConfig(vocab_size=VOCAB, region=RegionConfig(neurons=8, delay=2)),
+    FlagshipConfig: FlagshipConfig(vocab_size=VOCAB, width=6, depth=2, neurons=5, dropout=0.1),
     SpikeGPTConfig: SpikeGPTConfig(vocab_size=VOCAB, width=8, depth=2, dropout=0.1),
     RWKVConfig: RWKVConfig(vocab_size=VOCAB, width=8, depth=2),
     TransformerConfig: TransformerConfig(vocab_size=VOCAB, width=8, depth=2, heads=2, context=3),

@@ -8,8 +8,11 @@ import urchin
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
-from urchin.experiments.language import Request
+from urchin.experiments.language import Request, plan_training
+from urchin.runs.checkpoints import load_checkpoint
+from urchin.runs.classifier import load_classifier
 from urchin.runs.folder import FORMAT, Run
+from urchin.runs.language import read_description, token_counts
 
 STORED = Path(__file__).with_name("stored")
 
@@ -35,6 +38,18 @@ def test_a_run_stored_by_each_format_opens_whole(version):
     for name, bits in expected["bits"].items():
         trained = urchin.load(folder, None if name == "final" else name)
         assert trained.surprisal(expected["text"]).bits.sum() == pytest.approx(bits, rel=1e-5)
+
+    settings, last = run.config(Request).settings, run.checkpoint(run.resumable()[-1])
+    start, _, steps = plan_training(settings, read_description(run)[0], token_counts(run))
+    assert load_checkpoint(last, jax.eval_shape(start)).step == steps  # so it could be resumed
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_classifier_stored_by_each_format_opens(version):
+    folder = STORED / f"classifier-{version}"
+    expected = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
+    found = load_classifier(folder).probabilities([expected["series"]])[0]
+    assert found.tolist() == pytest.approx(expected["probabilities"], rel=1e-5)
 
 
 def test_a_moved_run_opens_and_its_last_checkpoint_is_its_final_model(own_run, finished_run):

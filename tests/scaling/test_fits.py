@@ -10,7 +10,7 @@ from urchin.scaling.bfgs import minimise
 from urchin.scaling.curves import Parabola, PowerLaw
 from urchin.scaling.fits import fit_study
 from urchin.scaling.isoflop import Profile, alpha_of, fit_frontier, fit_profile, fit_profiles, jackknife_budgets
-from urchin.scaling.rates import PilotFit, RateLaw, fit_pilot, tuned_rates
+from urchin.scaling.rates import RateLaw, fit_pilot, tuned_rates
 from urchin.scaling.report import write_report
 from urchin.scaling.surface import fit_surface
 from urchin.scaling.tables import read_pilot, read_runs
@@ -108,7 +108,7 @@ def test_a_rate_at_the_edge_is_rejected_and_one_vertex_keeps_the_old_exponent(tm
     rows = [(width, lr, 3 + math.log(lr / best) ** 2) for width, best in ((8, 2), (16, 3.9)) for lr in (1, 3, 4)]
     write_csv(tmp_path / "pilot.csv", ["width", "lr", "loss"], rows)
     pilot = fit_pilot(read_pilot(tmp_path / "pilot.csv"))
-    assert pilot == PilotFit({8: pytest.approx(2)}, [16], None)
+    assert (pilot.vertices, pilot.rejected, pilot.law) == ({8: pytest.approx(2)}, [16], None)
     assert tuned_rates(pilot, RateLaw(PowerLaw(9.0, -1.0), {}))(32) == pytest.approx(0.5)
 
 

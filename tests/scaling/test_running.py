@@ -103,7 +103,7 @@ def test_another_study_or_a_foreign_folder_is_refused(tmp_path, command, options
     with pytest.raises(UrchinError, match=r"another \w+ text"):
         command(*options)
     with pytest.raises(UrchinError, match="not a study"):
-        command(*options, "--out", tmp_path)
+        command(*options, "--out", tmp_path.parent)
     assert len(trainer.trained) == 1
 
 

@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float, PyTree
 
 from urchin.dynamics.past import Variables
@@ -65,12 +66,14 @@ def _scan(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[tuple[R
 
         def send(released: Array) -> Array:
             sent.append(released)
-            return _transmit_through_constants(released, weights, transposed)
+            return checkpoint_name(_transmit_through_constants(released, weights, transposed), "lateral")
 
         state, trace = step(region, send, state, token[0], *token[1])
         return state, (trace, sent)
 
-    state, (trace, sent) = lax.scan(body, state, (drive, masks))
+    # Repeating the elementwise work in the backward pass is quicker than storing it. Repeating the product is not.
+    lean = jax.checkpoint(body, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("lateral"))
+    state, (trace, sent) = lax.scan(lean, state, (drive, masks))
     return (state, trace), sent
 
 

@@ -10,7 +10,7 @@ import jax
 import msgspec
 import numpy as np
 import optax
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from urchin.analysis.report import write_report
 from urchin.data.patches import Form, Patcher
@@ -107,7 +107,7 @@ def train_classifier(
     with Run.claim(out, KIND, Request(config, {name: cases.fingerprint for name, cases in parts.items()})) as run:
         if not (run.summary() and run.weights.exists()):
             write_json(run.path / "model.json", description)
-            start, step = plan_training(config, description)
+            start, step = plan_training(config, description.build)
             per_step = round(config.batch_size * labelled.valid.sum() / len(train))
             draws = Draws(labelled, config.batch_size, config.seed)
             model, seconds = fit(
@@ -168,15 +168,17 @@ def prepare(config: ClassifierConfig, train: Cases) -> tuple[Description, Labell
     return Description(config.model, patcher, tuple(classes.tolist())), labelled
 
 
-def plan_training(config: ClassifierConfig, description: Description) -> tuple[Callable[[ArrayLike], TrainState], Step]:
-    """The first state for a seed, and the step."""
+def plan_training(
+    config: ClassifierConfig, build: Callable[[PRNGKeyArray], Any]
+) -> tuple[Callable[[ArrayLike], TrainState], Step]:
+    """The first state for a seed, and the step, for the model that `build` makes."""
     optimiser = config.optimiser.build(config.steps)
     if config.objective.stdp is not None:
         optimiser = optax.chain(optimiser, config.objective.stdp.build())
 
     def start(seed: ArrayLike) -> TrainState:
         model_key, key = jax.random.split(jax.random.key(seed))
-        return TrainState.new(description.build(model_key), optimiser, key)
+        return TrainState.new(build(model_key), optimiser, key)
 
     return start, make_step(config.objective, optimiser)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.utils import validate_repo_id
 
 from urchin.errors import UrchinError
 from urchin.export.huggingface import FILES
@@ -17,7 +18,7 @@ def require_login(repo_id: str) -> None:
     if repo_id.count("/") != 1:
         raise UrchinError(f"{repo_id!r} is not a repository's id. Write it as OWNER/NAME.")
     with _explained(repo_id):
-        huggingface_hub.utils.validate_repo_id(repo_id)  # pyright: ignore[reportAttributeAccessIssue]
+        validate_repo_id(repo_id)
     if huggingface_hub.get_token() is None:
         raise UrchinError("Pushing needs a token that may write. Run `hf auth login`, or set HF_TOKEN.")
 

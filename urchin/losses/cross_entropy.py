@@ -63,29 +63,29 @@ def _value_and_gradients(
     count, width = features.shape
     chunks = -(-count // max(256, LOGITS_AT_ONCE // len(rows)))
     dot = partial(jnp.dot, preferred_element_type=features.dtype)
-    # A column of ones makes the products yield the normaliser and the bias gradient as well.
-    rows_and_one = _with_ones(rows).astype(products)
     # Transposes stay outside the loop. XLA would fold them into its products, which halves their speed on a CPU.
-    columns = rows.astype(products).T
+    rounded = rows.astype(products)
+    columns = rounded.T
 
-    def chunk(total: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def chunk(total: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array, Array]]:
         features, transposed, own, targets, weight = inputs
         lead = dot(features, columns) + bias - own[:, None]
         odds = jnp.where(rivals == targets[:, None], 0, jnp.exp(jnp.minimum(lead, LARGEST_LEAD))).astype(products)
-        summed = dot(odds, rows_and_one)
-        scale = weight / (1 + summed[:, -1])
+        against = odds.sum(1, dtype=own.dtype)
+        scale = weight / (1 + against)
         total += dot((transposed * scale).astype(products), odds)
-        return total, (weight * jnp.log1p(summed[:, -1]), summed * scale[:, None])
+        return total, (weight * jnp.log1p(against), dot(odds, rounded) * scale[:, None], -against * scale)
 
     def split(x: Array) -> Array:
         # Chunks interleave, so each has an equal part of every device's rows.
         padded = jnp.pad(x, [(0, -count % chunks)] + [(0, 0)] * (x.ndim - 1))
         return padded.reshape(-1, chunks, *x.shape[1:]).swapaxes(0, 1)
 
-    inputs = (split(features).astype(products), split(_with_ones(features)).mT, *map(split, (own, targets, weight)))
-    to_head, (losses, to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)
-    to_tokens = to_tokens.swapaxes(0, 1).reshape(-1, width + 1)[:count]
-    return losses.sum(), (to_tokens[:, :-1], -to_tokens[:, -1], to_head[:-1].T, to_head[-1])
+    with_ones = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)  # the product then yields the bias gradient too
+    inputs = (split(features).astype(products), split(with_ones).mT, *map(split, (own, targets, weight)))
+    to_head, (losses, *to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)
+    to_features, to_own = (lax.collapse(part.swapaxes(0, 1), 0, 2)[:count] for part in to_tokens)
+    return losses.sum(), (to_features, to_own, to_head[:-1].T, to_head[-1])
 
 
 def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
@@ -93,7 +93,3 @@ def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], cotangent: Arra
 
 
 _contrast.defvjp(_value_and_gradients, _scale_gradients)
-
-
-def _with_ones(matrix: Array) -> Array:
-    return jnp.pad(matrix, ((0, 0), (0, 1)), constant_values=1)

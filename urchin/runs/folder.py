@@ -1,4 +1,4 @@
-"""The run folder. Nothing in it names its own path, so it can be moved, and nothing in it is code.
+"""The run folder. Nothing in it depends on its path, so it can be moved, and nothing in it is code.
 
 run.json            the format version, the kind of run, and the settings that were asked for
 model.json          the architecture

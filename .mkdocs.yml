@@ -1,0 +1,25 @@
+site_name: urchin
+docs_dir: docs
+site_dir: build/site
+theme:
+  name: material
+  font: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options: {show_root_heading: true, show_source: false, heading_level: 3}
+markdown_extensions: [pymdownx.superfences]
+validation: {anchors: warn, omitted_files: warn}
+nav:
+  - index.md
+  - tutorial.md
+  - Models: [modes.md, neurons.md, mechanisms.md, flagship.md, architectures.md, timeseries.md]
+  - Using: [data.md, training.md, runs.md, inference.md, surprisal.md, inspecting.md, export.md, scaling.md, gpu.md]
+  - BabyLM: [submission.md, evaluation.md, finetuning.md, multilingual.md]
+  - Measurements: [results.md, babylm-results.md, speed.md, limits.md]
+  - reference.md
+  - contributing.md
+  - changelog.md
