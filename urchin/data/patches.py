@@ -14,6 +14,8 @@ Form = Literal["summary", "samples"]
 
 MOST_VALUES = 2**28
 """A gigabyte of padded tokens."""
+MOST_WHITENED = 256
+"""With more features than this, tokens are only standardised."""
 
 
 class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,10 +23,12 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     Args:
         patch: Samples in a token.
-        form: A `"summary"` holds each channel's mean and the root mean square of its steps. `"samples"` holds them all.
+        form: A `"summary"` holds each channel's mean, and the root mean square of its first and second differences.
+            `"samples"` holds them all.
         start: What stands in for each channel until its first value. Later gaps repeat the value before them.
         mean: Each feature's mean in training.
         scale: Its standard deviation.
+        whitening: Decorrelates the standardised features. Channels often differ by far less than they vary together.
     """
 
     patch: Annotated[int, msgspec.Meta(ge=1)]
@@ -32,28 +36,37 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     start: tuple[float, ...]
     mean: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
+    whitening: tuple[tuple[float, ...], ...] | None = None
 
     @classmethod
-    def fit(cls, series: Sequence[np.ndarray], patch: int, form: Form) -> "Patcher":
-        """The patcher that standardises these series' tokens."""
+    def fit(cls, series: Sequence[np.ndarray], patch: int, form: Form, ridge: float | None = None) -> "Patcher":
+        """The patcher that standardises these series' tokens, and with a `ridge` also whitens them."""
         samples = np.concatenate(series)
         if (empty := np.flatnonzero(np.isnan(samples).all(0))).size:
             raise UrchinError(f"Channel {empty[0] + 1} is missing in every training case. Leave it out.")
         plain = cls(patch, form, tuple(np.nanmean(samples, 0).tolist()))
-        features = np.concatenate([plain._features(plain.fill(each), None) for each in series])
+        features = np.concatenate([plain._features(plain.fill(each)) for each in series])
         mean, deviation = features.mean(0), features.std(0)
         scale = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1)  # a constant's deviation is only rounding
-        return msgspec.structs.replace(plain, mean=tuple(mean.tolist()), scale=tuple(scale.tolist()))
+        whitening = None
+        if ridge is not None and len(mean) <= MOST_WHITENED:
+            standard = (features - mean) / scale
+            variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
+            whitening = tuple(map(tuple, (axes / np.sqrt(variances.clip(0) + ridge) @ axes.T).tolist()))
+        return cls(patch, form, plain.start, tuple(mean.tolist()), tuple(scale.tolist()), whitening)
 
     def fill(self, series: Series, before: np.ndarray | None = None) -> np.ndarray:
-        """`series` without gaps. `before` is the filled sample that precedes it, if there is one."""
-        padded = np.vstack([self.start if before is None else before, series])
+        """`series` without gaps, led by the two samples before it: `before`, or else copies of its first."""
+        padded = np.vstack([self.start if before is None else before[-1], series])
         latest = np.maximum.accumulate(np.where(np.isnan(padded), 0, np.arange(len(padded))[:, None]))
-        return np.take_along_axis(padded, latest, 0)[1:]
+        filled = np.take_along_axis(padded, latest, 0)[1:]
+        return np.vstack([filled[[0, 0]] if before is None else before, filled])
 
     def tokens(self, series: Series, before: np.ndarray | None = None) -> Float[np.ndarray, "tokens features"]:
         """One series' tokens. The last may be made from fewer samples."""
-        standard = (self._features(self.fill(series, before), before) - self.mean) / self.scale
+        standard = (self._features(self.fill(series, before)) - self.mean) / self.scale
+        if self.whitening is not None:
+            standard = standard @ np.array(self.whitening)
         return standard.clip(-1e9, 1e9).astype(np.float32)  # so that its square fits in float32
 
     def batch(
@@ -71,11 +84,12 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         tokens[valid] = np.concatenate([self.tokens(each) for each in series])
         return tokens, valid
 
-    def _features(self, filled: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+    def _features(self, led: np.ndarray) -> np.ndarray:
+        filled = led[2:]
         starts = np.arange(0, len(filled), self.patch)
         if self.form == "samples":
             return np.pad(filled, ((0, -len(filled) % self.patch), (0, 0)), "edge").reshape(len(starts), -1)
-        steps = np.diff(filled, axis=0, prepend=filled[:1] if before is None else before[None])
+        changes = np.hstack([np.diff(led[1:], axis=0), np.diff(led, 2, axis=0)])
         sizes = np.diff(starts, append=len(filled))[:, None]
-        level, power = (np.add.reduceat(values, starts) / sizes for values in (filled, steps**2))
+        level, power = (np.add.reduceat(values, starts) / sizes for values in (filled, changes**2))
         return np.hstack([level, np.sqrt(power)])

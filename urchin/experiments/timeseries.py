@@ -25,9 +25,10 @@ from urchin.runs.files import write_json
 from urchin.runs.folder import Run
 from urchin.training import Callback, OptimiserConfig, TrainState, fit, make_step
 from urchin.training.classification import ClassifierObjective, Draws, Labelled
+from urchin.training.optimisers import Positive
 from urchin.training.step import Step
 
-TOKENS = 32
+TOKENS = 16
 PAPER_SEEDS = 5
 
 
@@ -38,8 +39,9 @@ class ClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         model: The architecture.
         objective: The mode, the extra losses and STDP.
         optimiser: AdamW and its schedule.
-        patch: Samples in a token. By default, as many as make the longest training series 32 tokens at most.
+        patch: Samples in a token. By default, as many as make the longest training series 16 tokens at most.
         form: What a token holds: see `Patcher`.
+        whiten: Added to each variance before tokens are whitened. None leaves their correlations.
         batch_size: Cases in a step.
         steps: How many steps to train for.
         seed: Decides the starting weights, the batches and dropout.
@@ -47,11 +49,12 @@ class ClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
 
     model: SeriesClassifierConfig = SeriesClassifierConfig()
     objective: ClassifierObjective = ClassifierObjective()
-    optimiser: OptimiserConfig = OptimiserConfig(rate=1e-2, weight_decay=0.05)
+    optimiser: OptimiserConfig = OptimiserConfig(rate=3e-2, weight_decay=0.05)
     patch: Count | None = None
     form: Form = "summary"
+    whiten: Positive | None = 0.01
     batch_size: Count = 32
-    steps: Count = 600
+    steps: Count = 400
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
     def with_settings(self, settings: Mapping[str, Any]) -> "ClassifierConfig":
@@ -163,7 +166,7 @@ def prepare(config: ClassifierConfig, train: Cases) -> tuple[Description, Labell
     longest = max(map(len, train.series))
     if (config.patch or 1) > longest:
         raise UrchinError(f"A patch of {config.patch} samples is longer than every series. Use {longest} at most.")
-    patcher = Patcher.fit(train.series, config.patch or -(-longest // TOKENS), config.form)
+    patcher = Patcher.fit(train.series, config.patch or -(-longest // TOKENS), config.form, config.whiten)
     labelled = Labelled(*patcher.batch(train.series), labels.astype(np.int32))
     return Description(config.model, patcher, tuple(classes.tolist())), labelled
 

@@ -68,7 +68,7 @@ class SeriesClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_u
 
     region: RegionConfig = RegionConfig(neurons=48)
     gain: float = 1.0
-    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.1
+    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.02
 
     def build(self, key: PRNGKeyArray, features: int, classes: int) -> SeriesClassifier:
         """A new model, which holds every class equally likely."""

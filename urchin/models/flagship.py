@@ -83,8 +83,8 @@ class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
     """
 
     vocab_size: Count = 16384
-    width: Count = 192
-    depth: Count = 3
+    width: Count = 208
+    depth: Count = 2
     neurons: Count = 256
     inhibitory: Share = 0.2
     lateral: bool = True

@@ -76,7 +76,7 @@ class TrainedClassifier:
             # An unfinished patch is read on trial: the state moves on only once it is full.
             after, probabilities = _advance(self.model, state, self.patcher.tokens(np.array(patch), before))
             if len(patch) == self.patcher.patch:
-                state, before, patch = after, self.patcher.fill(np.array(patch), before)[-1], []
+                state, before, patch = after, self.patcher.fill(np.array(patch), before)[-2:], []
             yield np.asarray(probabilities)
 
 
