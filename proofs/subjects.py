@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from urchin.dynamics import LIF, Adaptation, Neuron, Region, ShortTermPlasticity, Synapse, spike
+from urchin.dynamics.shunting import ShuntingNeuron
 from urchin.testing import SHAPES, Subject
 
 
@@ -28,6 +29,9 @@ def random_lif(rng, n, kind=LIF):
 
 PLAIN = Subject(random_lif)
 HARD_RESET = Subject(lambda rng, n: HardReset(jnp.asarray(rng.uniform(0, 1, n))))
+SHUNTING = Subject(
+    lambda rng, n: ShuntingNeuron(*jax.device_put(list(rng.uniform(-1, 1, (2, n))))), inputs_per_neuron=3
+)
 
 
 def with_mechanisms(form):
@@ -44,7 +48,8 @@ MECHANISMS, CLIPPED = with_mechanisms("tsodyks_markram"), with_mechanisms("paper
 
 def for_each_subject(shapes=SHAPES):
     """Run a test on the plain region at `shapes`, and on the others at one: compiling is what takes the time."""
-    subjects = {"lif": (PLAIN, shapes), "hard_reset": (HARD_RESET, SHAPES[:1]), "mechanisms": (MECHANISMS, SHAPES[:1])}
+    others = {"hard_reset": HARD_RESET, "mechanisms": MECHANISMS, "shunting": SHUNTING}
+    subjects = {"lif": (PLAIN, shapes)} | {name: (subject, SHAPES[:1]) for name, subject in others.items()}
     return pytest.mark.parametrize(("subject", "shapes"), subjects.values(), ids=subjects)
 
 

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import msgspec
@@ -14,6 +15,7 @@ from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tracks import Track
 from urchin.errors import DivergedError
+from urchin.models import FlagshipConfig, count
 from urchin.runs.checkpoints import load_checkpoint
 from urchin.runs.folder import Run
 from urchin.training import OptimiserConfig, TrainState, fit, loop, make_step
@@ -145,8 +147,32 @@ def test_a_corpus_slightly_over_budget_is_trimmed_and_one_far_over_is_reported(t
     assert "allows 50" in over["notes"][0]
 
 
+def test_a_dev_file_inside_the_training_folder_is_not_trained_on(tmp_path, tiny_config):
+    (tmp_path / "text").mkdir()
+    (tmp_path / "text/a.txt").write_text("one two\n" * 50)
+    (tmp_path / "text/b.txt").write_text("two one two\n")
+    text, dev = urchin.open_corpus(tmp_path / "text"), urchin.open_corpus(tmp_path / "text/b.txt")
+    summary = urchin.train_language_model(tmp_path / "run", text, dev, tiny_config).summary()
+    assert summary["words"] == 100
+    assert summary["notes"][0].startswith("3 words")
+
+
+def test_muon_orthogonalises_the_cores_matrices_and_leaves_the_rest_to_adam():
+    model = FlagshipConfig(vocab_size=20, width=8, depth=1, neurons=8).build(jax.random.key(0))
+    parameters, rng = eqx.filter(model, eqx.is_inexact_array), np.random.default_rng(0)
+    gradient = jax.tree.map(lambda x: jnp.asarray(rng.normal(size=x.shape), x.dtype), parameters)
+    optimiser = OptimiserConfig(rate=1.0, muon=2.0, weight_decay=0.0).build(1)
+    update = jax.jit(optimiser.update)(gradient, optimiser.init(parameters), parameters)[0]
+    np.testing.assert_allclose(update.head.weight, -np.sign(gradient.head.weight), atol=1e-2)
+    for matrix in (update.stages[0].inward.weight, update.stages[0].region.synapse.strength):
+        # Five Newton-Schulz steps bring singular values only near one.
+        np.testing.assert_allclose(np.linalg.svd(matrix)[1], 2, rtol=0.35)
+
+
+def test_the_flagship_is_no_larger_than_allowed():
+    assert count(urchin.PRESETS["flagship"].model).total <= 4_300_000
+
+
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
 def test_the_presets_have_the_published_size(preset):
-    from urchin.models import count_parameters
-
-    assert count_parameters(jax.eval_shape(urchin.PRESETS[preset].model.build, jax.random.key(0))) == 4_227_584
+    assert count(urchin.PRESETS[preset].model).total == 4_227_584

@@ -57,7 +57,7 @@ def measure_activity(
     if not model.regions:
         return []
     measured = []
-    for counts, sweeps in jax.device_get(_spikes_and_sweeps(model, tokens, reset)):
+    for counts, sweeps in jax.device_get(_spikes_and_sweeps(model, *jax.device_put((tokens, reset)))):
         rates = counts.sum(0, dtype=np.float64) / tokens.size
         mean_rate, never, always, mean_sweeps = (float(x.mean()) for x in (rates, rates == 0, rates == 1, sweeps))
         measured.append(RegionActivity(mean_rate, never, always, mean_sweeps, int(sweeps.max()), rates.tolist()))

@@ -45,7 +45,7 @@ def count_operations(
 
     A product counts as spike-driven only if its activations are binary at every token.
     """
-    body, head, rates = jax.device_get(_measure(model, tokens, reset))
+    body, head, rates = jax.device_get(_measure(model, *jax.device_put((tokens, reset))))
     spiking = [product for product in body + head if product.binary.all()]
     real = [product for product in body + head if not product.binary.all()]
     sizes = [jax.eval_shape(region.rest).spikes.shape[-1] for region in model.regions]

@@ -64,7 +64,7 @@ def record(reader: TextModel, text: str, mode: Mode = Serial()) -> Recording:
     if not ids:
         raise UrchinError("The text is empty: there is nothing to record.")
     tokens = np.array([reader.tokenizer.separator, *ids], np.int32)
-    nats, activities, weights = jax.device_get(_read(reader.model, tokens, _NotingDecays(mode)))
+    nats, activities, weights = jax.device_get(_read(reader.model, jnp.asarray(tokens), _NotingDecays(mode)))
     regions = []
     for region, activity, matrix in zip(reader.model.regions, activities, weights, strict=True):
         variables = {name: trace[1:] for name, trace in activity.variables.items() if not name.startswith(_DECAY)}
@@ -79,7 +79,7 @@ def record(reader: TextModel, text: str, mode: Mode = Serial()) -> Recording:
 def record_settling(reader: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
     """For each region that sweeps, by its index, the number of spikes that each sweep changes on `text`."""
     tokens = np.array([reader.tokenizer.separator, *reader.tokenizer.encode(text)], np.int32)
-    return jax.device_get(_flips(reader.model, tokens, Parallel(sweeps)))
+    return jax.device_get(_flips(reader.model, jnp.asarray(tokens), Parallel(sweeps)))
 
 
 def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) -> list[str]:

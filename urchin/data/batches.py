@@ -2,11 +2,11 @@
 
 import sys
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grain
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int, Integer
+from jaxtyping import Bool, Float, Int, Integer
 
 from urchin.data.cache import TokenStream
 from urchin.errors import UrchinError
@@ -17,11 +17,11 @@ _GOLDEN = 0.381966  # Steps of this share of a window spread any number of epoch
 class Batch(NamedTuple):
     """Windows of text, as NumPy arrays until a jitted function receives them."""
 
-    tokens: Integer[ArrayLike, "batch time"]
-    targets: Integer[ArrayLike, "batch time"]
-    reset: Bool[ArrayLike, "batch time"]
+    tokens: Integer[Any, "batch time"]
+    targets: Integer[Any, "batch time"]
+    reset: Bool[Any, "batch time"]
     """True where a document starts."""
-    weight: Float[ArrayLike, "batch time"]
+    weight: Float[Any, "batch time"]
     """One on text and zero on filler."""
 
 

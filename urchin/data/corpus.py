@@ -131,6 +131,11 @@ class Corpus:
             raise UrchinError(f"No line of the corpus fits in {words} words. Allow more.")
         return trimmed
 
+    def without(self, other: "Corpus") -> "Corpus":
+        """This corpus less what `other` takes from the same files or from copies of them. It may be empty."""
+        taken = {file.digest: file.kept for file in other.files}
+        return self._keeping([~taken.get(file.digest, np.zeros_like(file.kept)) for file in self.files])
+
     def _keeping(self, masks: list[np.ndarray]) -> "Corpus":
         files = (replace(file, kept=file.kept & mask) for file, mask in zip(self.files, masks, strict=True))
         return Corpus(tuple(file for file in files if file.kept.any()))

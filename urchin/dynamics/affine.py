@@ -5,6 +5,7 @@ A step is the pair (decay, drive). Two steps in a row are one such step, so `lax
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -37,12 +38,13 @@ def _scan(decay: Array, drive: Array, backwards: bool = False) -> Array:
     """From zero. Each short block of tokens is composed into one step first, which saves passes over memory."""
     time, n = drive.shape
     block = min(LONGEST_BLOCK, math.isqrt(time))
-    steps = tuple(jnp.pad(x, ((0, -time % block), (0, 0))).reshape(-1, block, n).swapaxes(0, 1) for x in (decay, drive))
+    padding = (0, -time % block), (0, 0)
+    steps = jax.tree.map(lambda x: jnp.pad(x, padding).reshape(-1, block, n).swapaxes(0, 1), (decay, drive))
     identity = jnp.ones_like(steps[0][0]), jnp.zeros_like(steps[1][0])
     blocks, _ = lax.scan(lambda so_far, step: (_then(so_far, step), None), identity, steps, reverse=backwards)
     ends = lax.associative_scan(_then, blocks, reverse=backwards)[1]
     starts = _earlier(ends) if backwards else _later(ends)
-    _, values = lax.scan(lambda x, step: (step[0] * x + step[1],) * 2, starts, steps, reverse=backwards)
+    _, values = lax.scan(lambda x, step: (after := step[0] * x + step[1], after), starts, steps, reverse=backwards)
     return values.swapaxes(0, 1).reshape(-1, n)[:time]
 
 

@@ -94,7 +94,7 @@ class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     def _mask(self, layout: Layout, key: PRNGKeyArray) -> Bool[Array, "n n"]:
         mask = jnp.zeros((self.neurons, self.neurons), bool)
         for sending, receiving in layout.blocks:
-            mask |= jnp.outer(sending, receiving)
+            mask |= np.outer(sending, receiving)
         if self.wiring.density < 1:
             mask &= jax.random.bernoulli(key, self.wiring.density, mask.shape)
         if self.wiring.matrix is not None:

@@ -41,9 +41,9 @@ class Fused(Mode):
                 "Use the serial mode."
             )
         start = _Unstacked(state.variables, tuple(state.spikes))
-        last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
+        last, (spikes, voltage, variables) = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
         state = RegionState(last.variables, jnp.stack(last.spikes))
-        return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
+        return state, Activity(spikes, voltage, variables, Settling(jnp.int32(0), jnp.int32(0)))
 
 
 class _Unstacked(RegionState):
@@ -59,7 +59,8 @@ class _Unstacked(RegionState):
 
 
 def _step(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
-    return step(*parameters, state, *inputs)
+    region, weights = parameters
+    return step(region, weights, state, *inputs)
 
 
 @eqx.filter_custom_vjp

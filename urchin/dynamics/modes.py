@@ -90,7 +90,9 @@ class Parallel(Mode):
         if valid is None and time % chunk:
             valid = jnp.ones(time, bool)
         state, parts = lax.scan(whole, state, jax.tree.map(split, (drive, valid, reset)))
-        trace = jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:time], (parts.spikes, parts.voltage, parts.variables))
+        trace = parts.spikes, parts.voltage, parts.variables
+        spikes, voltage, variables = jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:time], trace)
         ended = parts.settling
         flips = None if ended.flips is None else ended.flips.mean(0)
-        return state, Activity(*trace, Settling(ended.sweeps.max(), ended.changed.sum(dtype=jnp.int32), flips))
+        settling = Settling(ended.sweeps.max(), ended.changed.sum(dtype=jnp.int32), flips)
+        return state, Activity(spikes, voltage, variables, settling)

@@ -52,8 +52,8 @@ def run_serial(
     """`step` at every token."""
     # One step has no loop to take the weights' gradient out of, and sampling calls it for every token.
     scan = _scan_with_bulk_gradient if region.synapse is not None and len(drive) > 1 else _scan_plainly
-    state, trace = scan((region, state, drive), region.weights, (valid, reset, pinned))
-    return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
+    state, (spikes, voltage, variables) = scan((region, state, drive), region.weights, (valid, reset, pinned))
+    return state, Activity(spikes, voltage, variables, Settling(jnp.int32(0), jnp.int32(0)))
 
 
 def _scan(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[tuple[RegionState, Trace], list[Array]]:

@@ -68,7 +68,8 @@ def train_language_model(
     Args:
         out: A new folder, or one that this same call was training in.
         train: The training text.
-        dev: The text to score. By default it is set aside from `train` before anything is fitted.
+        dev: The text to score. By default it is set aside from `train` before anything is fitted. A file that is in
+            both is not trained on, unless there is no other.
         config: A preset, or one changed with `with_settings`.
         tokenizer: By default a lossless BPE tokenizer is trained on the training text.
         track: A BabyLM track. Text up to 5% over its budget is trimmed, checkpoints are kept by words seen, and the
@@ -83,8 +84,7 @@ def train_language_model(
             f"A batch of {config.batch_size} rows does not divide among {placement.devices} device(s) and "
             f"{config.accumulate} accumulated part(s). Change batch_size."
         )
-    if dev is None:
-        train, dev = train.split_dev()
+    train, dev, notes = _keep_apart(train, dev)
     if track is not None and train.words <= SLIGHTLY_OVER * track.budget:
         train = train.trim(track.budget)
     request = Request(
@@ -112,7 +112,7 @@ def train_language_model(
             config.batch_size * config.length,
             steps_per_epoch(stream, config.batch_size, config.length),
         )
-        notes = [] if track is None else _notes(track, train.words, steps / per_epoch, official, own_tokenizer)
+        notes += [] if track is None else _notes(track, train.words, steps / per_epoch, official, own_tokenizer)
         _say(*notes)
         fitted = fit(
             run,
@@ -171,6 +171,16 @@ def _claim_on_first_host(out: str | Path, request: Request) -> Iterator[Run]:
     else:
         wait_for_hosts()
         yield Run.open(out)
+
+
+def _keep_apart(train: Corpus, dev: Corpus | None) -> tuple[Corpus, Corpus, list[str]]:
+    if dev is None:
+        return *train.split_dev(), []
+    rest = train.without(dev)
+    if not rest.files:
+        return train, dev, ["The dev text holds all the training text, so its score says nothing about new text."]
+    shared = train.words - rest.words
+    return rest, dev, [f"{shared:,} words of the training text are dev text, and were left out."] if shared else []
 
 
 def _notes(track: Track, words: int, epochs: float, official: bool, own_tokenizer: bool) -> list[str]:

@@ -111,7 +111,7 @@ def train_classifier(
         if not (run.summary() and run.weights.exists()):
             write_json(run.path / "model.json", description)
             start, step = plan_training(config, description.build)
-            per_step = round(config.batch_size * labelled.valid.sum() / len(train))
+            per_step = round(config.batch_size * int(labelled.valid.sum()) / len(train))
             draws = Draws(labelled, config.batch_size, config.seed)
             model, seconds = fit(
                 run,

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -79,13 +80,13 @@ def _rest(model: LanguageModel) -> PyTree:
 
 
 @eqx.filter_jit
-def _read(model: LanguageModel, state: PyTree, tokens: Array, valid: Array) -> PyTree:
+def _read(model: LanguageModel, state: PyTree, tokens: Any, valid: Any) -> PyTree:
     return model(state, tokens, valid)[0]
 
 
 @eqx.filter_jit
 def _draw_block(
-    model: LanguageModel, state: PyTree, token: Array, key: PRNGKeyArray, size: Array, sampling: Sampling
+    model: LanguageModel, state: PyTree, token: Any, key: PRNGKeyArray, size: Any, sampling: Sampling
 ) -> tuple[PyTree, Array, PRNGKeyArray, Array]:
     key, draws = jax.random.split(key)
     uniform = jax.random.uniform(draws, (BLOCK, 2))

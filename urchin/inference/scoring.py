@@ -1,7 +1,7 @@
 """The exact loss of each token of a stream, in constant memory."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
@@ -50,7 +50,7 @@ def windows(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
 
 @eqx.filter_jit
 def _score(
-    model: LanguageModel, state: PyTree, inputs: Array, targets: Array, valid: Array, reset: Array, mode: Mode
+    model: LanguageModel, state: PyTree, inputs: Any, targets: Any, valid: Any, reset: Any, mode: Mode
 ) -> tuple[PyTree, Array, Array, Array]:
     state, features, info = model(state, inputs, valid, reset, mode=mode)
     return state, token_losses(model.head, features, targets), info.sweeps, info.changed

@@ -125,7 +125,7 @@ def _features_before(
             valid = np.arange(length) < _pad(lengths[batch], rows)[:, None]
             inputs = tokens[np.where(valid, _pad(begins[batch], rows)[:, None] + np.arange(length), 0)]
             inside = slice(*np.searchsorted(row_of, [low, low + rows]))
-            features = np.asarray(_run(model, *jax.device_put((inputs, valid)), mode))
+            features = np.asarray(_run(model, jax.device_put(inputs), jax.device_put(valid), mode))
             parts.append(features[row_of[inside] - low, positions[targets[wanted[inside]]] - 1])
             places.append(wanted[inside])
     return np.concatenate(parts)[np.argsort(np.concatenate(places))]

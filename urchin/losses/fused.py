@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +49,7 @@ def fused_token_losses(
     lowest = jnp.finfo(jnp.float32).min
     bias = jnp.zeros(head.vocab_size) if head.bias is None else jnp.maximum(head.bias, lowest)
     bias = jnp.pad(bias.astype(jnp.float32), (0, -head.vocab_size % tile), constant_values=lowest)
-    normaliser = _log_normaliser(precision, interpret, padded(features), padded(head.weight), bias)
+    normaliser: Any = _log_normaliser(precision, interpret, padded(features), padded(head.weight), bias)
     losses = normaliser[: len(features)] - head.logit_of(features, targets)
     return losses.astype(jnp.float32)
 
@@ -67,7 +68,7 @@ def _log_normaliser(precision: str, interpret: bool, features: Array, weight: Ar
     return peak + jnp.log(mass)
 
 
-def _forward(precision: str, interpret: bool, *inputs: Array) -> tuple[Array, PyTree]:
+def _forward(precision: str, interpret: bool, *inputs: Array) -> tuple[Any, PyTree]:
     normaliser = _log_normaliser(precision, interpret, *inputs)
     return normaliser, (*inputs, normaliser)
 

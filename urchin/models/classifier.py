@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
 from urchin.models.contract import Info
-from urchin.models.sublayers import dropout
+from urchin.models.sublayers import dropout, standardise
 
 
 class Progress(eqx.Module):
@@ -51,7 +51,7 @@ class SeriesClassifier(eqx.Module):
     ) -> tuple[Progress, Float[Array, " classes"], Info]:
         """The state after `tokens`, the logits of the series so far, and what happened. A `key` switches on dropout."""
         encoded = jax.vmap(self.encoder)(jnp.where(valid[:, None], tokens, 0))
-        drive = dropout(self.gain * jax.nn.standardize(encoded, algorithm="stable"), self.dropout, key)
+        drive = dropout(self.gain * standardise(encoded), self.dropout, key)
         region, activity = mode(self.region, state.region, self.ports.feed(drive), valid)
         total, count = state.total + self.ports.features(activity.voltage).sum(0), state.count + valid.sum()
         return Progress(region, total, count), self.head(total / jnp.maximum(count, 1)), Info((activity,))

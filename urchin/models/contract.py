@@ -1,6 +1,7 @@
 """What training, scoring, generation, evaluation, fine-tuning and export know about a model."""
 
 import abc
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -36,7 +37,7 @@ class Info(eqx.Module):
 class LanguageModel(eqx.Module):
     """A causal model of one sequence. Use `jax.vmap` for a batch. `head` turns its features into probabilities."""
 
-    embedding: eqx.AbstractVar[Array | None]
+    embedding: eqx.AbstractVar[Any]
     """The very array that token ids index, or None if they index the head's weights."""
     head: eqx.AbstractVar[Head]
 

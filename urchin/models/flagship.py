@@ -33,10 +33,10 @@ class Stage(eqx.Module):
 class Flagship(LanguageModel):
     """Each stage adds to a real-valued stream that starts as the token's row of the head and ends as the features."""
 
+    embedding: None
+    head: Head
     stages: tuple[Stage, ...]
     last_norm: Norm
-    head: Head
-    embedding: None = None
     dropout: float = eqx.field(static=True, default=0.0)
 
     @property
@@ -96,7 +96,7 @@ class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
         head_key, *keys = jax.random.split(key, 1 + self.depth)
         weight = 0.3 * jax.random.normal(head_key, (self.vocab_size, self.width)) / self.width**0.5
         head = DenseHead(weight, jnp.zeros(self.vocab_size) if log_unigram is None else log_unigram)
-        return Flagship(tuple(map(self._stage, keys)), Norm(self.width), head, dropout=self.dropout)
+        return Flagship(None, head, tuple(map(self._stage, keys)), Norm(self.width), self.dropout)
 
     def _stage(self, key: PRNGKeyArray) -> Stage:
         n, (inward_key, lateral_key, outward_key) = self.neurons, jax.random.split(key, 3)

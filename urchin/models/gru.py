@@ -22,7 +22,8 @@ class GRULayer(eqx.Module):
     def __call__(
         self, state: Float[Array, " width"], x: Float[Array, "time inputs"], valid: Mask, reset: Mask
     ) -> tuple[Float[Array, " width"], Float[Array, "time width"]]:
-        recurrent = self.cell.weight_hh.T
+        recurrent, bias, bias_n = self.cell.weight_hh.T, self.cell.bias, self.cell.bias_n
+        assert bias is not None and bias_n is not None
 
         def step(hidden: Array, token: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
             drive, valid, reset = token
@@ -30,12 +31,12 @@ class GRULayer(eqx.Module):
                 hidden = jnp.where(reset, 0, hidden)
             outer, inner = jnp.split(drive, 3), jnp.split(hidden @ recurrent, 3)
             recall, keep = jax.nn.sigmoid(outer[0] + inner[0]), jax.nn.sigmoid(outer[1] + inner[1])
-            new = jnp.tanh(outer[2] + recall * (inner[2] + self.cell.bias_n))
+            new = jnp.tanh(outer[2] + recall * (inner[2] + bias_n))
             new = new + keep * (hidden - new)
             hidden = new if valid is None else jnp.where(valid, new, hidden)
             return hidden, hidden
 
-        return lax.scan(step, state, (x @ self.cell.weight_ih.T + self.cell.bias, valid, reset))
+        return lax.scan(step, state, (x @ self.cell.weight_ih.T + bias, valid, reset))
 
 
 class GRU(LanguageModel):

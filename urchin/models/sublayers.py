@@ -24,6 +24,12 @@ def dropout(x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None) ->
     return x if key is None or rate == 0 else eqx.nn.Dropout(rate)(x, key=key)
 
 
+def standardise(x: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
+    """Zero mean and unit variance. `jax.nn.standardize` loses the variance of values that lie far from zero."""
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+
+
 class Linear(eqx.Module):
     """A matrix without a bias."""
 
@@ -47,8 +53,7 @@ class Norm(eqx.Module):
         self.scale, self.bias = jnp.ones(width), jnp.zeros(width)
 
     def __call__(self, x: Float[Array, "time width"]) -> Float[Array, "time width"]:
-        centred = x - x.mean(-1, keepdims=True)
-        return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5) * self.scale + self.bias
+        return standardise(x) * self.scale + self.bias
 
 
 def shift(

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
 from urchin.models.contract import Info, LanguageModel
+from urchin.models.sublayers import standardise
 
 HeadKind = Literal["glue", "linear", "tagger"]
 DROPOUT = 0.1
@@ -30,8 +31,8 @@ class GlueHead(TaskHead):
     output: eqx.nn.Linear
 
     def __call__(self, features: Float[Array, " width"], key: PRNGKeyArray | None) -> Float[Array, " classes"]:
-        hidden = jax.nn.gelu(self.hidden(_normalise(features)), approximate=False)
-        return self.output(_drop(_normalise(hidden), DROPOUT, key))
+        hidden = jax.nn.gelu(self.hidden(standardise(features)), approximate=False)
+        return self.output(_drop(standardise(hidden), DROPOUT, key))
 
 
 class LinearHead(TaskHead):
@@ -115,10 +116,6 @@ def build_classifier(model: LanguageModel, kind: HeadKind, classes: int, key: PR
 def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
     """The table that tokens index. A tied model keeps it in its head."""
     return model.head.weight if model.embedding is None else model.embedding
-
-
-def _normalise(values: Array) -> Array:
-    return jax.nn.standardize(values, epsilon=1e-5, algorithm="stable")
 
 
 def _drop(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:

@@ -70,4 +70,5 @@ class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
         weight = jax.random.uniform(head_key, shape, minval=-1) * (1 if paper else 0.1) / shape[1] ** 0.5
         embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.3)
         head = DenseHead(weight, bias) if self.head == "dense" else FactoredHead.from_start(weight, bias)
-        return Urchin(embedding, self.region.build(region_key), head, self.gain, layout.ports)
+        region = self.region.build(region_key)
+        return Urchin(embedding=embedding, region=region, head=head, gain=self.gain, ports=layout.ports)

@@ -15,7 +15,7 @@ Tree = TypeVar("Tree")
 def save_checkpoint(path: Path, tree: Any) -> None:
     """Write a tree's arrays. The folder takes its name only once it is whole. Every host must call this."""
     try:
-        orbax.save(path.resolve(), named_arrays(tree))
+        orbax.save(str(path.resolve()), named_arrays(tree))
     except (OSError, ValueError, RuntimeError) as error:
         raise UrchinError(
             f"Cannot write the checkpoint {path} ({_first_line(error)}). Earlier ones are intact: "
@@ -37,9 +37,9 @@ def load_checkpoint(path: Path, like: Tree, within: str = "") -> Tree:
         # Stored shapes are asked for, so that `with_arrays` is the one to word a mismatch.
         wanted = {
             name: jax.ShapeDtypeStruct(stored.shape, stored.dtype, sharding=shardings.get(name) or default)
-            for name, stored in orbax.metadata(path.resolve()).metadata.items()
+            for name, stored in orbax.metadata(str(path.resolve())).metadata.items()
         }
-        arrays = orbax.load(path.resolve(), wanted)
+        arrays = orbax.load(str(path.resolve()), wanted)
     except Exception as error:  # Orbax and TensorStore raise plain Exception, among others, for a damaged file
         raise UrchinError(
             f"The checkpoint {path} is damaged ({_first_line(error)}). Restore it from a copy, or delete it: "

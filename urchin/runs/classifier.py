@@ -42,7 +42,7 @@ class Description(msgspec.Struct, frozen=True):
 class TrainedClassifier:
     """Labels series of any length. Each is a [time, channels] array, with NaN for a missing value."""
 
-    model: SeriesClassifier
+    model: Any
     patcher: Patcher
     classes: tuple[str, ...]
 
@@ -93,7 +93,7 @@ def load_classifier(path: str | Path) -> TrainedClassifier:
 
 
 @eqx.filter_jit
-def _classify(model: SeriesClassifier, tokens: Any, valid: Any, mode: Mode) -> Array:
+def _classify(model: Any, tokens: Any, valid: Any, mode: Mode) -> Array:
     return jax.nn.softmax(jax.vmap(lambda *row: model(model.rest(), *row, mode=mode)[1])(tokens, valid))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from urchin.dynamics import RegionConfig
 from urchin.errors import UrchinError
@@ -63,7 +63,7 @@ class Cell:
 def model_of(study: Study, arm: Arm, width: int) -> LanguageModelConfig:
     """An arm's model at a width."""
     vocab = study.vocab_size
-    shared = {"vocab_size": vocab, "width": width, "depth": study.depth_of(width)}
+    shared: dict[str, Any] = {"vocab_size": vocab, "width": width, "depth": study.depth_of(width)}
     shared |= {"precision": study.precision, "rematerialise": study.rematerialise}
     if arm == "urchin":
         size = count(RWKVConfig(**shared)).multiplying  # = neurons^2 + vocab * neurons
@@ -136,7 +136,7 @@ def require_text(cell: Cell, corpus_tokens: int) -> None:
 def stages(study: Study, cells: list[Cell]) -> dict[Role, tuple[int, int]]:
     """The first and last index of each stage. Its cells can run at once, when the stage before has ended."""
     roles: list[Role] = [cell.role for cell in cells]
-    roles += ["held_back" for _ in study.arms if study.held_back]
+    roles.extend("held_back" for _ in study.arms if study.held_back)
     return {role: (roles.index(role), roles.index(role) + roles.count(role) - 1) for role in roles}
 
 

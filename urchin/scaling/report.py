@@ -26,7 +26,8 @@ def write_report(path: str | Path, fit: StudyFit, runs: pd.DataFrame | None, pil
             with page.figure(
                 "Each accepted budget's vertex, and the fitted laws. A star is a held-back run."
             ) as figure:
-                _plot_frontiers(*figure.subplots(1, 2), fit)
+                left, right = figure.subplots(1, 2)
+                _plot_frontiers(left, right, fit)
         for arm, rows in by_arm(runs).items():
             page.heading(f"Arm: {arm}")
             _add_arm_plots(page, fit.arms[arm], fitted_rows(rows))
@@ -35,7 +36,8 @@ def write_report(path: str | Path, fit: StudyFit, runs: pd.DataFrame | None, pil
         page.heading("Learning-rate pilot")
         for arm, rows in by_arm(pilot).items():
             with page.figure(f"Arm {arm}: loss against peak rate at each width, and the best rates.") as figure:
-                _plot_pilot(*figure.subplots(1, 2), fit.rates[arm], rows)
+                left, right = figure.subplots(1, 2)
+                _plot_pilot(left, right, fit.rates[arm], rows)
         _add_tables(page, rate_sections(fit))
     page.write(path)
 

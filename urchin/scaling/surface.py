@@ -79,7 +79,7 @@ def fit_surface(params: np.ndarray, tokens: np.ndarray, loss: np.ndarray, resamp
     converged = refits.points[np.abs(refits.gradients).max(1) <= CONVERGED]
     with np.errstate(all="ignore"):
         intervals = {
-            name: Interval(*np.percentile(sample, [2.5, 97.5]).tolist(), float(sample.std(ddof=1)))
+            name: Interval(*map(float, (*np.percentile(sample, [2.5, 97.5]), sample.std(ddof=1))))
             for name, sample in runs.named(converged).items()
             if len(sample) > 1
         }

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,7 +16,8 @@ from urchin.dynamics import Activity, Mode, Neuron, Region, RegionState, Serial,
 Result = tuple[RegionState, Activity]
 
 _QUICK_EMITTER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-compiled = eqx.filter_jit(compiler_options={"xla_backend_optimization_level": 0} | _QUICK_EMITTER)
+_OPTIONS: dict[str, Any] = {"compiler_options": {"xla_backend_optimization_level": 0} | _QUICK_EMITTER}
+compiled = eqx.filter_jit(**_OPTIONS)
 """`jit` for cases so small that optimising their code would take longer than running it."""
 
 

@@ -214,5 +214,5 @@ def _coefficients(case: Case, spikes: Array, variables: dict[str, Array]) -> dic
 
 
 @compiled
-def _run_batch(case: Case, rows: tuple[Array, Array, Array]) -> Result:
+def _run_batch(case: Case, rows: tuple[PyTree, ...]) -> Result:
     return jax.vmap(lambda *row: Parallel()(case.region, case.state, *row))(*rows)

@@ -1,7 +1,7 @@
 """What the time-series classifier minimises, and its batches."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from urchin.dynamics.config import Count, Share
 from urchin.errors import UrchinError
 from urchin.losses.regularisers import rate_penalty
 from urchin.models import Info
-from urchin.models.classifier import SeriesClassifier
 from urchin.training.objectives import Weight
 from urchin.training.stdp import STDPConfig
 from urchin.training.step import Metrics
@@ -44,7 +43,7 @@ class Draws:
 
 
 class ClassifierObjective(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Cross-entropy and PHCSSM's extra losses. Call it with (model, batch, key).
+    """Cross-entropy and PHCSSM's extra losses, as an objective for any model that is called as the classifier is.
 
     Args:
         sweeps: Train in the parallel mode with this many sweeps. None trains serially.
@@ -66,7 +65,7 @@ class ClassifierObjective(msgspec.Struct, frozen=True, kw_only=True, forbid_unkn
         if self.flip_penalty and (self.sweeps or 0) < 2:
             raise UrchinError("flip_penalty compares sweeps with each other: set sweeps to 2 or more.")
 
-    def __call__(self, model: SeriesClassifier, batch: Labelled, key: PRNGKeyArray) -> tuple[Array, Metrics]:
+    def __call__(self, model: Any, batch: Labelled, key: PRNGKeyArray) -> tuple[Array, Metrics]:
         mode = Serial() if self.sweeps is None else Parallel(self.sweeps)
 
         def row(tokens: Array, valid: Array, key: PRNGKeyArray) -> tuple[Array, Info]:

@@ -4,7 +4,7 @@ A batch's texts lie end to end in a few rows, with a reset before each. That giv
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Integer
@@ -19,9 +19,9 @@ COMPILATION_COST = 400_000
 class Packed(NamedTuple):
     """What a `Classifier` takes. Spans are numbered in the order of the batch's examples."""
 
-    tokens: Integer[np.ndarray, "rows time"]
-    reset: Bool[np.ndarray, "rows time"]
-    span: Integer[np.ndarray, "rows time"]
+    tokens: Integer[Any, "rows time"]
+    reset: Bool[Any, "rows time"]
+    span: Integer[Any, "rows time"]
 
 
 def pack(batches: Sequence[Sequence[Encoded]]) -> Iterator[Packed]:

@@ -45,14 +45,14 @@ class FineTuned:
         if isinstance(examples, str) or not self.texts:
             raise UrchinError("classify takes a list of texts or pairs, and a model of texts. For words, use tag.")
         logits = self.logits([[parts] if isinstance(parts, str) else parts for parts in examples], mode)
-        return [self.classes[index] for index in logits.argmax(1)]
+        return [self.classes[index] for index in map(int, logits.argmax(1))]
 
     def tag(self, sentences: Sequence[Sequence[str]], mode: Mode = Serial()) -> list[list[str]]:
         """The label of every word of each sentence, however long."""
         if self.texts:
             raise UrchinError("This model labels whole texts, not words. Use classify.")
         uncut = dataclasses.replace(self, protocol=msgspec.structs.replace(self.protocol, length=sys.maxsize))
-        found = iter(uncut.logits(sentences, mode).argmax(1))
+        found = map(int, uncut.logits(sentences, mode).argmax(1))
         return [[self.classes[next(found)] for _ in words] for words in sentences]
 
 

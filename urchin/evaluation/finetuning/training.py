@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -132,7 +133,7 @@ def _optimiser(rate: float | Array, weight_decay: float, clip: float | None) -> 
 
 @eqx.filter_jit(donate="all-except-first")
 def _update(
-    inputs: tuple[Packed, Integer[Array, " spans"], Float[Array, ""]],
+    inputs: tuple[Packed, Integer[Any, " spans"], Float[Any, ""]],
     state: TrainState,
     mode: Mode,
     weight_decay: float,

@@ -40,7 +40,7 @@ def read_meco(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     words = rows.drop_duplicates([*_KEY, "word"]).sort_values(_KEY, kind="stable")
     steps = words.groupby("itemid")["wordnum"].diff().dropna()
-    if len(broken := steps.index[steps != 1]):
+    if len(broken := steps.index.to_numpy()[steps.to_numpy() != 1]):
         raise UrchinError(
             f"{table.place(int(broken[0]))}: this `wordnum` has another word elsewhere, or follows a gap. "
             "Give every word of a passage one spelling and at least one row."
