@@ -105,13 +105,13 @@ def test_stdp_changes_only_existing_excitatory_pairs_by_the_reward_and_keeps_dal
         np.testing.assert_array_equal(after.embedding, model.embedding)
 
 
-def test_with_a_baseline_only_a_surprising_reward_counts():
+def test_with_a_baseline_only_a_better_reward_than_usual_counts_and_it_is_bounded():
     rule, one = STDPConfig(rate=1.0, baseline=0.5).build(), jnp.ones(())
     state, changes = rule.init(None), []
-    for reward in (3, 3, 10):
+    for reward in (3, 3, 4, -50, 1000):
         change, state = rule.update(0 * one, state, signals=Signals(one, reward * one))
         changes.append(change)
-    np.testing.assert_allclose(changes, [0, 0, 10 - (10 + 3 / 2 + 3 / 4) / 1.75], atol=1e-6)
+    np.testing.assert_allclose(changes, [0, 0, 4 - (4 + 3 / 2 + 3 / 4) / 1.75, 0, 1], atol=1e-6)
 
 
 def test_blocks_and_a_matrix_decide_the_mask_and_each_region_has_its_own_split():

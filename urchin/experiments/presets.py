@@ -74,7 +74,9 @@ def with_settings(config: Settings, settings: Mapping[str, Any]) -> Settings:
 
 # SpikeGPT's published optimiser, at a rate that suits this size.
 _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
+_MUON = OptimiserConfig(rate=1e-2, muon=2.0)
 _EXACT = ObjectiveConfig(products="bfloat16")
+_SAMPLED = ObjectiveConfig(loss="sampled", products="bfloat16")
 
 PRESETS: dict[str, TrainConfig] = {
     "paper": TrainConfig(
@@ -83,25 +85,28 @@ PRESETS: dict[str, TrainConfig] = {
         optimiser=OptimiserConfig(rate=1e-2),
     ),
     "tuned": TrainConfig(
-        objective=ObjectiveConfig(
-            loss="sampled", products="bfloat16", rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1
-        ),
+        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1),
         batch_size=128,
         length=64,
     ),
     "flagship": TrainConfig(
         model=FlagshipConfig(precision="bfloat16"),
-        objective=ObjectiveConfig(
-            loss="sampled", products="bfloat16", rate_penalty=10.0, rate_band=(0.05, 0.2), branching_penalty=0.1
-        ),
-        optimiser=OptimiserConfig(rate=1e-2, muon=2.0),
+        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=10.0, rate_band=(0.05, 0.2), branching_penalty=0.3),
+        optimiser=_MUON,
         batch_size=64,
         length=64,
     ),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
     "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),
-    "gru": TrainConfig(model=GRUConfig(), objective=_EXACT, optimiser=OptimiserConfig(rate=1e-2)),
+    "gru": TrainConfig(
+        model=GRUConfig(width=400, embedding_width=208, tied=True),
+        objective=_SAMPLED,
+        optimiser=_MUON,
+        batch_size=64,
+        length=64,
+    ),
 }
 """`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.
-The other architectures have about as many parameters, and learning rates that are not tuned."""
+`flagship` is a better spiking model of that size, and `gru` trains as it does. The other architectures have about as
+many parameters, and learning rates that are not tuned."""

@@ -48,8 +48,8 @@ class STDPConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         a_minus: How much it loses in the other order.
         tau_plus: Tokens over which the sender's trace fades.
         tau_minus: The same for the receiver's.
-        baseline: The reward counts only as far as it exceeds its running mean, which decays by this much a step.
-            None takes the reward as it is.
+        baseline: The reward counts only as far as it exceeds its running mean, and up to 1. That mean decays by
+            this much a step. None takes the reward as it is.
     """
 
     rate: Size = 0.01
@@ -69,7 +69,9 @@ class STDPConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             reward = signals.reward
             if self.baseline is not None:
                 state = Baseline(self.baseline * state.total + reward, self.baseline * state.weight + 1)
-                reward = reward - state.total / state.weight
+                # Depression outweighs potentiation, so a negative reward would strengthen excitation, which raises the
+                # loss and lowers the reward further.
+                reward = jnp.clip(reward - state.total / state.weight, 0, 1)
             return eqx.apply_updates(updates, jax.tree.map(lambda x: self.rate * reward * x, signals.timing)), state
 
         return optax.GradientTransformationExtraArgs(init, update)  # pyright: ignore[reportArgumentType]
