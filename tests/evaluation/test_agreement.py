@@ -44,3 +44,10 @@ def test_settled_sweeps_agree_and_too_few_are_blamed(urchin, run, data, model):
     differences = found["1 sweeps"]["tasks"]["blimp"]["differences"]
     assert len(differences) == found["1 sweeps"]["differing"] > 0
     assert all("had not settled" in difference["cause"] for difference in differences)
+
+
+def test_a_difference_that_settling_removes_is_put_down_to_the_sweeps():
+    serial, fixed = np.array([[1.0, 0.0]] * 2), np.array([[0.0, 1.0]] * 2)
+    removed, stays = compare_scores(serial, fixed, np.stack([serial[0], fixed[1]])).differences
+    assert removed.cause.startswith("the sweeps had not settled")
+    assert stays.cause.startswith("more than rounding")

@@ -18,6 +18,8 @@ def assert_close():
 @pytest.fixture
 def cuda_kernels():
     """Lowers a function for CUDA, which needs no GPU, and gives the call of each Triton kernel in it."""
+    if jax.__version_info__ >= (0, 12):
+        pytest.skip("this JAX has no Triton back end")
 
     def lower(function, *arguments):
         arrays, rest = eqx.partition(arguments, eqx.is_array)

@@ -1,7 +1,9 @@
 """`lax.scan` as one Pallas kernel. Under `jax.vmap`, each program carries a tile of sequences on chip."""
 
+import importlib
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,14 +11,29 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton
 from jaxtyping import Array, PyTree
+
+from urchin.errors import UrchinError
 
 TILE = 16
 """Sequences in one program: the fewest rows that Triton multiplies as a matrix."""
 
 Body = Callable[[PyTree, PyTree, PyTree], tuple[PyTree, PyTree]]
 """(constants, carry, input) to (carry, output), for one sequence. It must not close over arrays."""
+
+
+def launch_options(interpret: bool) -> dict[str, Any]:
+    """The arguments of `pallas_call` that emulate a kernel, or compile it with Triton."""
+    if interpret:
+        return {"interpret": True}
+    try:
+        triton = importlib.import_module("jax.experimental.pallas.triton")
+    except ImportError as error:
+        raise UrchinError(
+            f"The fused kernels need Pallas's Triton back end, which JAX {jax.__version__} lacks. "
+            "Use the serial mode and the exact loss, or install 'jax<0.12'."
+        ) from error
+    return {"compiler_params": triton.CompilerParams(num_warps=8, num_stages=2)}
 
 
 def kernel_scan(
@@ -74,7 +91,6 @@ def _launch(body: Body, reverse: bool, interpret: bool, constants: PyTree, seque
         grid=(pl.cdiv(batch, TILE),),
         in_specs=jax.tree.map(lambda _: pl.BlockSpec(), (constants,)) + jax.tree.map(tile, (sequences,)),
         out_specs=jax.tree.map(tile, shapes),
-        compiler_params=triton.CompilerParams(num_warps=8, num_stages=2),
-        interpret=interpret,
+        **launch_options(interpret),
     )(constants, sequences)
     return jax.tree.map(lambda x: x[:batch], result)

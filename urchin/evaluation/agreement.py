@@ -49,13 +49,20 @@ class Agreement(msgspec.Struct, frozen=True):
 
 
 def compare_scores(
-    serial: Float[np.ndarray, "items choices"], parallel: Float[np.ndarray, "items choices"]
+    serial: Float[np.ndarray, "items choices"],
+    parallel: Float[np.ndarray, "items choices"],
+    settled: Float[np.ndarray, "items choices"] | None = None,
 ) -> Agreement:
-    """Compare two modes' scores. A tie that only one of them has counts as a difference."""
+    """Compare two modes' scores. A tie that only one of them has counts as a difference.
+
+    With the `settled` scores, a difference that further sweeps remove is put down to the count of sweeps.
+    """
     gaps = np.where(np.isnan(serial) != np.isnan(parallel), np.inf, np.nan_to_num(np.abs(serial - parallel))).max(1)
     differences = []
     for item in np.flatnonzero((top_scorers(serial) != top_scorers(parallel)).any(1)).tolist():
         cause = "a near tie: rounding" if gaps[item] < ROUNDING else "more than rounding: something"
+        if gaps[item] >= ROUNDING and settled is not None and np.abs(settled[item] - serial[item]).max() < ROUNDING:
+            cause = "the sweeps had not settled: stopping early"
         cause += f" moved a score by {gaps[item]:.1e}"
         differences.append(Difference(item, serial[item].tolist(), parallel[item].tolist(), cause))
     return Agreement(len(serial), int(np.count_nonzero(gaps >= ROUNDING)), differences)

@@ -1,6 +1,7 @@
 """The paper's comparison of a run's predictions in the two modes, item by item."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,9 +49,10 @@ def compare_modes(
         print(f"Comparing {name}.", file=sys.stderr)
         if name == "finetuned":
             scores = finetuned_scores(run.path, data, Serial())
-            for label, mode in modes.items():
-                for task, parallel in finetuned_scores(run.path, data, mode).items():
-                    found[label][f"finetuned {task}"] = compare_scores(scores[task], parallel)
+            swept = {label: finetuned_scores(run.path, data, mode, scores) for label, mode in modes.items()}
+            for label, task in itertools.product(modes, scores):
+                agreement = compare_scores(scores[task], swept[label][task], swept["settled"][task])
+                found[label][f"finetuned {task}"] = agreement
         else:
             serial = rank(trained.model, trained.tokenizer, available[name])
             for label, mode in modes.items():

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton
 from jaxtyping import Array, Float, Integer, PyTree
 
+from urchin.dynamics.kernel_scan import launch_options
 from urchin.errors import UrchinError
 from urchin.models import DenseHead
 
@@ -129,6 +129,5 @@ def _fold_tiles(
         grid=(len(held[0]) // rows,),
         in_specs=(tuple(map(tile, held)), tuple(pl.BlockSpec() for _ in passing), tuple(map(tile, start))),
         out_specs=tuple(map(tile, start)),
-        compiler_params=triton.CompilerParams(num_warps=8, num_stages=2),
-        interpret=interpret,
+        **launch_options(interpret),
     )(held, passing, start)

@@ -31,7 +31,7 @@ def load_checkpoint(path: Path, like: Tree, within: str = "") -> Tree:
         like: A tree of arrays or of their shapes.
         within: Read only the arrays whose names start with this.
     """
-    default = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    default = jax.sharding.make_single_device_sharding(jax.local_devices()[0])
     shardings = {within + name: leaf.sharding for name, leaf in named_arrays(like).items()}
     try:
         # Stored shapes are asked for, so that `with_arrays` is the one to word a mismatch.

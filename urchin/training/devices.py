@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from urchin.errors import UrchinError
 
@@ -48,7 +48,7 @@ class Placement:
 
     def _along(self, axis: int | None) -> Sharding:
         if self.devices == 1:
-            return SingleDeviceSharding(jax.local_devices()[0])
+            return make_single_device_sharding(jax.local_devices()[0])
         mesh = Mesh(np.array(jax.devices()[: self.devices]), ("rows",))
         return NamedSharding(mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, "rows"))
 
