@@ -12,9 +12,12 @@ from statistics import fmean
 import msgspec
 
 import urchin
+from benchmarks.library import training
 from benchmarks.mechanisms import MECHANISMS
 from benchmarks.ngram import kneser_ney_losses
 from benchmarks.report import mean_and_deviation, table
+from benchmarks.results import rates
+from benchmarks.workloads import Size
 from urchin.cli import options, run_command
 from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
@@ -32,7 +35,7 @@ ROWS = {
     },
     "mechanisms": {name: TUNED.with_settings(settings) for name, settings in MECHANISMS.items()},
 }
-HEADER = "Model", "Parameters", "FLOPs a token", "Nats a token", "Bits a byte", "Tokens a second", "Rate", "Sweeps"
+HEADER = "Model", "Parameters", "FLOPs a token", "Nats a token", "Bits a byte", "Rate", "Sweeps", "Tokens a second"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def neural_row(folder: Path, config: urchin.TrainConfig, seeds: int, train: Corpus, dev: Corpus) -> list[str]:
-    """The figures of `HEADER`. FLOPs are those of the exact loss; rates and sweeps are the means over the regions."""
+    """The figures of `HEADER` but the speed. FLOPs are the exact loss's; rates and sweeps are means over regions."""
     runs = [
         urchin.train_language_model(folder / str(seed), train, dev, config.with_settings({"seed": seed})).summary()
         for seed in range(seeds)
@@ -60,7 +63,6 @@ def neural_row(folder: Path, config: urchin.TrainConfig, seeds: int, train: Corp
         f"{size.total:,}",
         f"{size.flops_per_token / 1e6:.1f}M",
         *(mean_and_deviation([run[name] for run in runs], 3) for name in ("dev_nats_per_token", "dev_bits_per_byte")),
-        f"{round(fmean(run['tokens_per_second'] for run in runs), -2):,.0f}",
         f"{fmean(region['mean_rate'] for region in regions):.2f}" if regions else "",
         f"{fmean(region['mean_sweeps'] for region in regions):.1f}" if regions else "",
     ]
@@ -72,7 +74,7 @@ def ngram_row(train: Corpus, dev: Corpus) -> list[str]:
     known, new = (tokenize(text, tokenizer) for text in (train, dev))
     losses = kneser_ney_losses(*(stream.window(0, len(stream))[1] for stream in (known, new)), tokenizer.vocab_size)
     bits = losses.sum() / math.log(2) / sum(file.bytes for file in new.files)
-    return ["", "", f"{losses.mean():.3f}", f"{bits:.3f}", "", "", ""]
+    return ["", "", f"{losses.mean():.3f}", f"{bits:.3f}", "", ""]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -80,6 +82,7 @@ def run(args: argparse.Namespace) -> None:
     dev = urchin.open_corpus(args.dev).halve()[not args.choosing].trim(args.dev_words)
     if unknown := set(args.only or ()) - {*known, "4-gram"}:
         raise urchin.UrchinError(f"There is no row {min(unknown)!r}. Choose among: {', '.join(known)}, 4-gram.")
+    steps = {}
     for name in args.only or known:
         if name == "4-gram":
             rows.append([name, *ngram_row(train, dev)])
@@ -90,7 +93,9 @@ def run(args: argparse.Namespace) -> None:
             / hashlib.sha256(msgspec.json.encode([config, train.fingerprint, dev.fingerprint])).hexdigest()[:12]
         )
         rows.append([name, *neural_row(folder, config, args.seeds, train, dev)])
-    print(table(HEADER, rows))
+        steps[name] = training(config, Size(0, config.model.vocab_size, config.batch_size, config.length))
+    speeds = {figure.name: f"{round(figure.value, -2):,.0f}" for figure in rates("training", steps, repeats=3)}
+    print(table(HEADER, [[*row, speeds.get(row[0], "")] for row in rows]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Continue a prompt with an exported step. It needs iree-base-runtime, numpy and tokenizers, and no JAX."""
+"""Continue a prompt with an exported step. It needs iree-base-runtime, numpy and tokenizers<1, and no JAX."""
 
 import argparse
 import json

@@ -32,7 +32,7 @@ def test_wandb_gets_each_metric_at_its_step(tmp_path, monkeypatch):
     with trackers.wandb("test") as log:
         log(3, {"loss": 2.5})
         log(7, {"loss": 1.5})
-        assert (wandb.run.summary["loss"], wandb.run.step) == (1.5, 7)
+        assert (wandb.run.summary["loss"], wandb.run.step) == (1.5, 8)
     assert wandb.run is None
 
 

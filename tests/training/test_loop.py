@@ -96,7 +96,9 @@ def test_milestones_hold_the_weights_of_their_very_step(tmp_path):
 
 def test_a_full_disk_is_named_and_the_run_resumes(tmp_path, monkeypatch):
     def full(*_):
-        raise OSError(28, "No space left on device")
+        raise ValueError(
+            f"RESOURCE_EXHAUSTED: Failed writing: {'/a' * 99}: No space left on device [os_error_code='28']"
+        )
 
     data = np.ones((20, 2), np.float32)
     with monkeypatch.context() as patch:

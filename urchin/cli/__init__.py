@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import os
 import pkgutil
 import sys
@@ -40,6 +41,7 @@ def run_command(
 
 
 def _execute(run: Command, args: argparse.Namespace) -> None:
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises
     try:
         _keep_compiled_programs()
         run(args)

@@ -18,7 +18,7 @@ def save_checkpoint(path: Path, tree: Any) -> None:
         orbax.save(str(path.resolve()), named_arrays(tree))
     except (OSError, ValueError, RuntimeError) as error:
         raise UrchinError(
-            f"Cannot write the checkpoint {path} ({_first_line(error)}). Earlier ones are intact: "
+            f"Cannot write the checkpoint {path} ({_cause(error)}). Earlier ones are intact: "
             "check the disk's free space, then run the same command to resume."
         ) from error
 
@@ -42,11 +42,12 @@ def load_checkpoint(path: Path, like: Tree, within: str = "") -> Tree:
         arrays = orbax.load(str(path.resolve()), wanted)
     except Exception as error:  # Orbax and TensorStore raise plain Exception, among others, for a damaged file
         raise UrchinError(
-            f"The checkpoint {path} is damaged ({_first_line(error)}). Restore it from a copy, or delete it: "
+            f"The checkpoint {path} is damaged ({_cause(error)}). Restore it from a copy, or delete it: "
             "training then resumes from the one before."
         ) from error
     return with_arrays(like, {k.removeprefix(within): v for k, v in arrays.items() if k.startswith(within)}, path)
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:160]
+def _cause(error: Exception) -> str:
+    """TensorStore puts the cause last, after paths and before bracketed details."""
+    return str(error).strip().partition("\n")[0].partition(" [")[0].rpartition(": ")[2][:160]

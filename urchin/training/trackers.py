@@ -26,7 +26,7 @@ def tensorboard(folder: str | Path) -> Iterator[Callable[[int, dict[str, float]]
 def wandb(project: str | None = None, name: str | None = None) -> Iterator[Callable[[int, dict[str, float]], None]]:
     """Log to a new Weights & Biases run. Its own `WANDB_*` environment variables set everything else."""
     with _require("wandb").init(project=project, name=name) as run:
-        yield lambda step, metrics: run.log(dict(metrics), step=step)
+        yield lambda step, metrics: run.log(dict(metrics), step=step, commit=True)  # else it waits for the next row
 
 
 def _require(package: str) -> ModuleType:
