@@ -65,6 +65,7 @@ def test_quotation_marks_in_a_plain_tsv_or_a_lone_column_are_text(read, cells):
     [
         ('a,b\n"1,234,567",x\n"2,500",x', [1234567, 2500]),
         ("a;b\n1.234;0,5\n2.500;1", [1234, 2500]),
+        ("a;b\n4,125;2.5e14\n4,031;2.5e14", [4.125, 4.031]),
         ("a;b\n1.234;0.5\n2.500;1", [1.234, 2.5]),
         ("a;b\n1 234,5;x\n\u22121,5E+3;x", [1234.5, -1500]),
         ("a,b\n1.234,x\n0.500,x", [1.234, 0.5]),
@@ -79,6 +80,7 @@ def test_the_decimal_mark_is_read_from_the_evidence(read, text, numbers):
     ("text", "message"),
     [
         ("a;b\n1.234;x", "line 2: `a` is 1.234, which could be 1.234 or 1234"),
+        ("a;b\n4,125;0.5", "line 2: `a` is 4,125, which could be 4.125 or 4125"),
         ('a,b\n"1,234",x', "line 2: .* could be"),
         ("a;b\n1,5;x\n2.5;x", "line 3"),
         ("a,b\n1,x\n\nNaN,x", "line 4: `a` is 'NaN'"),

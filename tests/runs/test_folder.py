@@ -1,7 +1,9 @@
 import json
+import typing
 from pathlib import Path
 
 import jax
+import msgspec
 import pytest
 
 import urchin
@@ -9,10 +11,12 @@ from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
 from urchin.experiments.language import Request, plan_training
+from urchin.models import LanguageModelConfig
 from urchin.runs.checkpoints import load_checkpoint
 from urchin.runs.classifier import load_classifier
 from urchin.runs.folder import FORMAT, Run
 from urchin.runs.language import read_description, token_counts
+from urchin.runs.weights import named_arrays
 
 STORED = Path(__file__).with_name("stored")
 
@@ -103,3 +107,12 @@ def test_damage_is_named(own_run, damage, message):
     damage(own_run)
     with pytest.raises(urchin.UrchinError, match=message):
         urchin.load(own_run)
+
+
+def test_every_architecture_keeps_the_stored_names_and_shapes_of_its_arrays():
+    stored = json.loads((STORED / "architectures-1.json").read_text(encoding="utf-8"))
+    for record in stored:
+        config = msgspec.convert(record["model"], LanguageModelConfig)
+        arrays = named_arrays(jax.eval_shape(config.build, jax.random.key(0)))
+        assert {name: list(array.shape) for name, array in arrays.items()} == record["arrays"]
+    assert len({record["model"]["kind"] for record in stored}) == len(typing.get_args(LanguageModelConfig))

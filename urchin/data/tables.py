@@ -101,6 +101,8 @@ class Table:
         commas = any("," in text for text in texts)
         if self.delimiter == "," and not commas:
             return "."
+        if self.delimiter == ";" and commas and self._table_marks == ".":
+            return ".,"  # Semicolons speak for a decimal comma, and the other columns against it.
         if len(self._table_marks) == 1:
             return self._table_marks
         if self.delimiter == ";":
@@ -109,7 +111,8 @@ class Table:
 
     @cached_property
     def _table_marks(self) -> str:
-        return conventions(cell.strip() for row in self.rows for cell in row.values())
+        # A number with an exponent often keeps its point when the rest of a table is converted.
+        return conventions(cell.strip() for row in self.rows for cell in row.values() if "e" not in cell.lower())
 
 
 def read_table(path: str | Path, required: Required = ()) -> Table:
