@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from benchmarks.timing import Call
-from urchin.dynamics import Mode, Region, RegionConfig
+from urchin.dynamics import Mode, Parallel, Region, RegionConfig
 from urchin.models import Urchin, UrchinConfig
 
 
@@ -63,9 +63,10 @@ def both_passes(output: Callable[[PyTree, Array], Array], parameters: PyTree, dr
 
 
 def library_core(size: Size, mode: Mode) -> Call:
-    """`both_passes` through a region in `mode`. Time is the first axis, as it is for the peers."""
+    """`both_passes` through a region in `mode`. The drive is laid out as it is for that mode's rivals."""
+    axis = 0 if isinstance(mode, Parallel) else 1  # of the batch
 
     def voltage(region: Region, drive: Array) -> Array:
-        return jax.vmap(lambda row: mode(region, region.rest(), row)[1].voltage, 1, 1)(drive)
+        return jax.vmap(lambda row: mode(region, region.rest(), row)[1].voltage, axis, axis)(drive)
 
-    return both_passes(voltage, size.region(), size.drive().swapaxes(0, 1))
+    return both_passes(voltage, size.region(), size.drive().swapaxes(0, axis))

@@ -58,7 +58,9 @@ def test_a_hopeless_prediction_has_a_finite_loss_and_gradient():
 
 def test_rivals_are_distinct_and_drawn_as_often_as_their_weights_say():
     sampler = RivalSampler(ZIPF, 64)
-    tokens = np.asarray(jax.vmap(sampler)(jax.random.split(jax.random.key(0), 4000)).tokens)
+    tokens = np.asarray(jax.vmap(lambda key: sampler(key, 4))(jax.random.split(jax.random.key(0), 4000)).tokens)
+    assert len(np.unique(tokens[0])) > 2 * 64  # a step's draws cover different rare tokens
+    tokens = tokens[:, -1]
     assert (np.diff(tokens) > 0).all()
     assert (tokens[:, :5] == np.arange(5)).all()
     # Four standard errors of a share of 4,000 draws.
@@ -76,8 +78,10 @@ def test_the_sampled_loss_estimates_the_normaliser_without_bias():
 
 def test_as_many_rivals_as_tokens_is_the_exact_loss():
     inputs = problem(9, 300)
-    rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0))
-    np.testing.assert_allclose(cross_entropy(*inputs, rivals), plain(*inputs), rtol=1e-5)
+    rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0), 4)  # nine rows do not divide among four draws
+    got = value_and_gradients(lambda *inputs: cross_entropy(*inputs, rivals), *inputs)
+    for ours, expected in zip(got, value_and_gradients(plain, *inputs), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("vocab", [36, 301])

@@ -76,7 +76,7 @@ def with_settings(config: Settings, settings: Mapping[str, Any]) -> Settings:
 _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
 _MUON = OptimiserConfig(rate=1e-2, muon=2.0)
 _EXACT = ObjectiveConfig(products="bfloat16")
-_SAMPLED = ObjectiveConfig(loss="sampled", products="bfloat16")
+_SAMPLED = ObjectiveConfig(loss="sampled", draws=8, products="bfloat16")
 
 PRESETS: dict[str, TrainConfig] = {
     "paper": TrainConfig(
@@ -85,7 +85,9 @@ PRESETS: dict[str, TrainConfig] = {
         optimiser=OptimiserConfig(rate=1e-2),
     ),
     "tuned": TrainConfig(
-        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1),
+        objective=msgspec.structs.replace(
+            _SAMPLED, rivals=512, draws=16, rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1
+        ),
         batch_size=128,
         length=64,
     ),

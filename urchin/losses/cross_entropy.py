@@ -36,19 +36,26 @@ def cross_entropy(
         features: What the head reads.
         targets: The next token at each row.
         weight: What each row counts for. It gets no gradient.
-        rivals: A draw from a `RivalSampler`, or None for the exact loss.
+        rivals: Draws from a `RivalSampler`, among which the rows are shared out, or None for the exact loss.
         products: The type of the matrix products' inputs. Sums stay in float32.
     """
     if not isinstance(head, DenseHead):
         return token_losses(head, features, targets) @ lax.stop_gradient(weight)
-    field = head if rivals is None else head.rows(rivals.tokens)
-    bias = jnp.zeros(field.vocab_size, features.dtype) if field.bias is None else field.bias
+    own, dtype = head.logit_of(features, targets), jnp.dtype(products)
+    bias = jnp.zeros(head.vocab_size, features.dtype) if head.bias is None else head.bias
     if rivals is None:
-        rivals = Rivals(jnp.arange(head.vocab_size), jnp.zeros_like(bias))
-    own = head.logit_of(features, targets)
-    return _contrast(
-        jnp.dtype(products), features, own, field.weight, bias + rivals.log_weight, (rivals.tokens, targets, weight)
-    )
+        return _contrast(dtype, features, own, head.weight, bias, (jnp.arange(head.vocab_size), targets, weight))
+    features, own, targets, weight = (_deal(x, len(rivals.tokens)) for x in (features, own, targets, weight))
+    field = head.weight[rivals.tokens], bias[rivals.tokens] + rivals.log_weight
+    return lax.map(
+        lambda part: _contrast(dtype, *part), (features, own, *field, (rivals.tokens, targets, weight))
+    ).sum()
+
+
+def _deal(rows: Array, parts: int) -> Array:
+    """Equal parts, filled up with zeros. They interleave, so each has an equal share of every device's rows."""
+    padded = jnp.pad(rows, [(0, -len(rows) % parts)] + [(0, 0)] * (rows.ndim - 1))
+    return padded.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -76,11 +83,7 @@ def _value_and_gradients(
         total += dot((transposed * scale).astype(products), odds)
         return total, (weight * jnp.log1p(against), dot(odds, rounded) * scale[:, None], -against * scale)
 
-    def split(x: Array) -> Array:
-        # Chunks interleave, so each has an equal part of every device's rows.
-        padded = jnp.pad(x, [(0, -count % chunks)] + [(0, 0)] * (x.ndim - 1))
-        return padded.reshape(-1, chunks, *x.shape[1:]).swapaxes(0, 1)
-
+    split = partial(_deal, parts=chunks)
     with_ones = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)  # the product then yields the bias gradient too
     inputs = (split(features).astype(products), split(with_ones).mT, *map(split, (own, targets, weight)))
     to_head, (losses, *to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)

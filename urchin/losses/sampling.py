@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 
 class Rivals(NamedTuple):
-    """A draw of distinct tokens, each with -ln P(it is drawn), so that their weighted sum estimates the whole."""
+    """Draws of distinct tokens, each with -ln P(it is drawn), so that their weighted sum estimates the whole."""
 
-    tokens: Int[Array, " rivals"]
-    log_weight: Float[Array, " rivals"]
+    tokens: Int[Array, "draws rivals"]
+    log_weight: Float[Array, "draws rivals"]
 
 
 class RivalSampler(eqx.Module):
@@ -43,7 +43,9 @@ class RivalSampler(eqx.Module):
         self.ends = jnp.asarray(ends)
         self.log_weight = jnp.asarray(np.log(self.spacing / np.maximum(np.diff(ends, prepend=0), 1)), jnp.float32)
 
-    def __call__(self, key: PRNGKeyArray) -> Rivals:
-        comb = jax.random.randint(key, (), 0, self.spacing) + self.spacing * jnp.arange(self.size)
+    def __call__(self, key: PRNGKeyArray, draws: int = 1) -> Rivals:
+        """Several draws have evenly shifted combs, so they share as few rare tokens as they can."""
+        offsets = jax.random.randint(key, (), 0, self.spacing) + self.spacing // draws * jnp.arange(draws)
+        comb = offsets[:, None] % self.spacing + self.spacing * jnp.arange(self.size)
         tokens = jnp.searchsorted(self.ends, comb, side="right")
         return Rivals(tokens, self.log_weight[tokens])

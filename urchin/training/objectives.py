@@ -31,8 +31,9 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     Args:
         mode: How regions run in training.
         sweeps: The parallel mode's fixed count, or None to settle.
-        loss: `"sampled"` estimates the normaliser from `rivals` tokens a step.
+        loss: `"sampled"` estimates the normaliser from `rivals` tokens.
         rivals: See `RivalSampler`.
+        draws: How many sets of rivals share a step's tokens. With more, a rare token is a rival more often.
         products: The type in which the head's products are taken.
         rate_penalty: The weight of firing rates outside `rate_band`.
         rate_band: The lowest and highest firing rate that a neuron has for free.
@@ -44,6 +45,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     sweeps: Count | None = None
     loss: Literal["exact", "sampled"] = "exact"
     rivals: Count = 1024
+    draws: Count = 1
     products: Literal["float32", "bfloat16"] = "float32"
     rate_penalty: Weight = 0.0
     rate_band: tuple[float, float] = (0.05, 0.3)
@@ -57,7 +59,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Metrics]:
             dropout_key, rivals_key = jax.random.split(key)
             features, info = run_batch(model, batch, self._mode(), dropout_key)
-            rivals = None if sampler is None else sampler(rivals_key)
+            rivals = None if sampler is None else sampler(rivals_key, self.draws)
             weight = batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, self.products)
             penalty, metrics = self._regularise(model, info)
