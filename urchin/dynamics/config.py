@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.neurons import LIF, tau_for
@@ -19,6 +19,17 @@ from urchin.errors import UrchinError
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+def evenly_spread(neurons: int) -> Float[Array, " n"]:
+    """Values from 0 to 1. Golden-ratio steps spread them evenly within both the excitatory and inhibitory neurons."""
+    return jnp.arange(neurons, dtype=float) * 0.6180339887 % 1
+
+
+def balancing_gains(layout: Layout) -> Float[Array, " n"]:
+    """A factor for each neuron's outgoing weights that matches the inhibition to the excitation."""
+    exciting = int(layout.excitatory.sum())
+    return jnp.where(layout.excitatory, 1, max(exciting, 1) / max(len(layout.excitatory) - exciting, 1))
 
 
 class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -72,8 +83,7 @@ class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         ones, surrogate = jnp.ones(self.neurons), SURROGATES[self.surrogate]
         if self.init == "paper":
             return LIF(2.5 * ones, 1.5 * ones, 1 * ones, 1 * ones, surrogate)
-        # Golden-ratio steps spread the leaks evenly within both the excitatory and the inhibitory neurons.
-        leaks = 0.05 + 0.85 * (jnp.arange(self.neurons, dtype=float) * 0.6180339887 % 1)
+        leaks = 0.05 + 0.85 * evenly_spread(self.neurons)
         # A neuron that no input drives has a lower and steadier voltage.
         threshold = jnp.where(layout.driven, 0.8 / (1 - leaks) - 0.6, 0.7 / (1 - leaks) - 1)
         if self.adaptation is not None:
@@ -81,14 +91,12 @@ class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         return LIF(tau_for(leaks), tau_for(0.3 * ones), threshold, ones, surrogate)
 
     def _synapse(self, layout: Layout, key: PRNGKeyArray) -> Synapse:
-        n, exciting = self.neurons, int(layout.excitatory.sum())
-        excitatory = jnp.asarray(layout.excitatory)
+        n, excitatory = self.neurons, jnp.asarray(layout.excitatory)
         normal = jax.random.normal(key, (n, n)) / n**0.5
         if self.init == "paper":
             strength = jnp.maximum(normal, 0)
         else:
-            balance = max(exciting, 1) / max(n - exciting, 1)
-            strength = 0.5 * jnp.abs(normal) * jnp.where(excitatory, 1, balance)[:, None]
+            strength = 0.5 * jnp.abs(normal) * balancing_gains(layout)[:, None]
         return Synapse(strength, excitatory, self._mask(layout, jax.random.fold_in(key, 1)))
 
     def _mask(self, layout: Layout, key: PRNGKeyArray) -> Bool[Array, "n n"]:

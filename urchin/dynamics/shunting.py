@@ -1,11 +1,10 @@
 """A neuron whose leak is set by its input, as shunting inhibition sets it."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from urchin.dynamics.neurons import MAX_LEAK, Neuron, density_at
+from urchin.dynamics.neurons import Neuron, density_at, leak
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.surrogates import Surrogate, fast_sigmoid, spike
 
@@ -32,7 +31,7 @@ class ShuntingNeuron(Neuron):
         self, past: Past, current: Float[Array, "*time inputs"]
     ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
         charge, shunt, gate = jnp.split(current, 3, axis=-1)
-        keep = MAX_LEAK * jax.nn.sigmoid(self.tau + shunt)
+        keep = leak(self.tau + shunt)
         membrane = past.membrane(keep, (1 - keep) * charge)
         past.gate(0.0, gate)
         return spike(membrane - self.threshold, self.surrogate), membrane

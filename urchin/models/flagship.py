@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Activity, Mode, Region, RegionState, Serial, Synapse
-from urchin.dynamics.config import Count, Share
+from urchin.dynamics.config import Count, Share, balancing_gains, evenly_spread
 from urchin.dynamics.neurons import tau_for
 from urchin.dynamics.shunting import ShuntingNeuron
+from urchin.dynamics.wiring import Layout, Wiring
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
 from urchin.models.spikegpt import DropoutRate
@@ -102,12 +103,11 @@ class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
         n, (inward_key, lateral_key, outward_key) = self.neurons, jax.random.split(key, 3)
         inward = Linear(self.width, 3 * n, self.precision, inward_key, self.width**-0.5)
         outward = Linear(n, self.width, self.precision, outward_key, n**-0.5)
-        # Golden-ratio steps spread the leaks evenly within both the excitatory and the inhibitory neurons.
-        leaks = 0.05 + 0.9 * (jnp.arange(n, dtype=float) * 0.6180339887 % 1)
+        leaks = 0.05 + 0.9 * evenly_spread(n)
         neuron = ShuntingNeuron(tau_for(leaks), jnp.sqrt((1 - leaks) / (1 + leaks)))  # one deviation of the membrane
-        exciting = int((1 - self.inhibitory) * n + 1e-9)
-        excitatory = jnp.arange(n) < exciting
-        balance = jnp.where(excitatory, 1, max(exciting, 1) / max(n - exciting, 1))
-        strength = 0.25 * jnp.abs(jax.random.normal(lateral_key, (n, 3 * n))) / n**0.5 * balance[:, None]
-        synapse = Synapse(strength, excitatory, jnp.ones(strength.shape, bool))
+        layout = Layout(Wiring(), n, self.inhibitory)
+        strength = (
+            0.25 * jnp.abs(jax.random.normal(lateral_key, (n, 3 * n))) / n**0.5 * balancing_gains(layout)[:, None]
+        )
+        synapse = Synapse(strength, jnp.asarray(layout.excitatory), jnp.ones(strength.shape, bool))
         return Stage(Norm(self.width), inward, Region(neuron, synapse if self.lateral else None), outward)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
 from urchin.models.contract import Info, LanguageModel
-from urchin.models.sublayers import standardise
+from urchin.models.sublayers import dropout, standardise
 
 HeadKind = Literal["glue", "linear", "tagger"]
 DROPOUT = 0.1
@@ -32,7 +32,7 @@ class GlueHead(TaskHead):
 
     def __call__(self, features: Float[Array, " width"], key: PRNGKeyArray | None) -> Float[Array, " classes"]:
         hidden = jax.nn.gelu(self.hidden(standardise(features)), approximate=False)
-        return self.output(_drop(standardise(hidden), DROPOUT, key))
+        return self.output(dropout(standardise(hidden), DROPOUT, key))
 
 
 class LinearHead(TaskHead):
@@ -42,7 +42,7 @@ class LinearHead(TaskHead):
     dropout: float = eqx.field(static=True)
 
     def __call__(self, features: Float[Array, " width"], key: PRNGKeyArray | None) -> Float[Array, " classes"]:
-        return self.output(_drop(features, self.dropout, key))
+        return self.output(dropout(features, self.dropout, key))
 
 
 class Classifier(eqx.Module):
@@ -116,7 +116,3 @@ def build_classifier(model: LanguageModel, kind: HeadKind, classes: int, key: PR
 def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
     """The table that tokens index. A tied model keeps it in its head."""
     return model.head.weight if model.embedding is None else model.embedding
-
-
-def _drop(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:
-    return eqx.nn.Dropout(rate)(values, key=key, inference=key is None)
