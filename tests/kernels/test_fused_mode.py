@@ -69,7 +69,7 @@ def both(function, *arguments):
 
 
 @pytest.mark.parametrize("name", REGIONS)
-def test_a_batch_over_two_tiles_has_the_serial_values_and_gradients(name, assert_close):
+def test_a_batch_has_the_serial_values_and_gradients(name, assert_close):
     region = REGIONS[name]()
     found, expected = both(lambda mode, *a: values_and_gradients(over_batch(mode), *a), region, *inputs(region, 19))
     assert 0 < expected[1][1].spikes.mean() < 1
@@ -77,11 +77,11 @@ def test_a_batch_over_two_tiles_has_the_serial_values_and_gradients(name, assert
 
 
 @pytest.mark.parametrize("name", REGIONS)
-def test_both_kernels_lower_for_cuda_with_sixteen_sequences_a_program(name, cuda_kernels):
+def test_both_kernels_lower_for_cuda_and_a_batch_shares_one_copy_of_the_weights(name, cuda_kernels):
     region = REGIONS[name]()
     kernels = cuda_kernels(partial(values_and_gradients, over_batch(Fused())), region, *inputs(region, 40))
     assert len(kernels) == 2
-    assert all("tensor<48x7x16xf32>" in kernel for kernel in kernels)
+    assert all("tensor<40x7x16xf32>" in kernel and "40x16x16xf32" not in kernel for kernel in kernels)
 
 
 def test_one_sequence_without_masks_has_the_serial_values_and_gradients(assert_close):
@@ -90,7 +90,7 @@ def test_one_sequence_without_masks_has_the_serial_values_and_gradients(assert_c
     assert_close(*both(values_and_gradients, region, state, jnp.nan_to_num(drive)))
 
 
-def test_sequences_that_share_a_tile_keep_their_own_gradients(assert_close):
+def test_the_sequences_of_a_batch_keep_their_own_gradients(assert_close):
     region = built()
     per_sequence = lambda mode, *a: jax.vmap(partial(values_and_gradients, mode, region))(*a)  # noqa: E731
     assert_close(*both(per_sequence, *inputs(region, 3)))

@@ -13,9 +13,10 @@ from scipy.special import softmax
 from urchin.dynamics import Parallel, Region, Serial
 from urchin.errors import UrchinError
 from urchin.models import RWKVConfig, TransformerConfig
-from urchin.models.attention import QUERIES, Attention
+from urchin.models.attention import Attention
 from urchin.models.gru import GRULayer
 from urchin.models.stack import HardResetLIF
+from urchin.models.sublayers import BLOCK
 from urchin.models.time_mix import NOTHING, Sums, weighted_average
 
 TIME, WIDTH = 9, 3
@@ -78,7 +79,7 @@ def test_the_gradient_passes_through_the_reset():
 
 
 def test_attention_is_rotary_softmax_over_its_window_across_blocks():
-    time, context, rng = QUERIES + 9, 5, np.random.default_rng(0)
+    time, context, rng = BLOCK + 9, 5, np.random.default_rng(0)
     shapes = eqx.filter_eval_shape(Attention, 8, 2, context, "float32", jax.random.key(0))
     attention = jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.5, x.shape), x.dtype), shapes)
     x = rng.normal(size=(time, 8)).astype(np.float32)

@@ -17,7 +17,11 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     """The options that `config_of` and `placement_of` read."""
     add = parser.add_argument_group("training").add_argument
     add("--preset", choices=PRESET_NAMES, default="tuned", help="the model and how it trains (default: tuned)")
-    add("--mode", choices=("serial", "parallel"), help="how regions run in training (default: the preset's)")
+    add(
+        "--mode",
+        choices=("serial", "parallel", "fused"),
+        help="how regions run in training; fused needs a GPU (default: the preset's)",
+    )
     add("--loss", choices=("exact", "sampled"), help="the training loss; reported losses are exact with either")
     add("--epochs", type=options.positive_float, metavar="E", help="passes over the text (default: 10)")
     add("--tokens", type=options.positive_int, metavar="N", help="train on N tokens instead, with a schedule that long")

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from urchin.dynamics.loops import scan_tokens
+
 LONGEST_BLOCK = 16
 
 Affine = tuple[Array, Array]
@@ -41,10 +43,10 @@ def _scan(decay: Array, drive: Array, backwards: bool = False) -> Array:
     padding = (0, -time % block), (0, 0)
     steps = jax.tree.map(lambda x: jnp.pad(x, padding).reshape(-1, block, n).swapaxes(0, 1), (decay, drive))
     identity = jnp.ones_like(steps[0][0]), jnp.zeros_like(steps[1][0])
-    blocks, _ = lax.scan(lambda so_far, step: (_then(so_far, step), None), identity, steps, reverse=backwards)
+    blocks, _ = scan_tokens(lambda so_far, step: (_then(so_far, step), None), identity, steps, backwards, block)
     ends = lax.associative_scan(_then, blocks, reverse=backwards)[1]
     starts = _earlier(ends) if backwards else _later(ends)
-    _, values = lax.scan(lambda x, step: (after := step[0] * x + step[1], after), starts, steps, reverse=backwards)
+    _, values = scan_tokens(lambda x, step: (after := step[0] * x + step[1], after), starts, steps, backwards, block)
     return values.swapaxes(0, 1).reshape(-1, n)[:time]
 
 

@@ -13,11 +13,11 @@ from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
 
 MAX_LATERAL_WEIGHTS = 128 * 128
-"""64 KiB in float32, which the backward kernel holds twice: as it is and transposed."""
+"""64 KiB in float32: a quarter of a multiprocessor's registers."""
 
 
 class Fused(Mode):
-    """The serial mode as a Pallas kernel that keeps state and lateral weights on chip. It has not run on a GPU yet.
+    """The serial mode as a Pallas kernel that keeps state and lateral weights on chip.
 
     Args:
         interpret: Emulate the kernel with ordinary JAX operations, on any device. This is for tests.
@@ -63,15 +63,21 @@ def _step(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[Regio
     return step(region, weights, state, *inputs)
 
 
+def _step_on_chip(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
+    """Triton's matrix product takes no fewer than 16 rows. For one, a sum over weights in registers is quicker."""
+    region, weights = parameters
+    return step(region, lambda released: (released[:, None] * weights).sum(0), state, *inputs)
+
+
 @eqx.filter_custom_vjp
 def _run(arguments: PyTree, interpret: bool) -> PyTree:
-    return kernel_scan(_step, *arguments, interpret=interpret)
+    return kernel_scan(_step_on_chip, *arguments, interpret=interpret)
 
 
 @_run.def_fwd
 def _run_forward(_: PyTree, arguments: PyTree, interpret: bool) -> tuple[PyTree, PyTree]:
     def remember(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
-        after, trace = _step(parameters, state, inputs)
+        after, trace = _step_on_chip(parameters, state, inputs)
         return after, (state, trace)
 
     last, (states, trace) = kernel_scan(remember, *arguments, interpret=interpret)
@@ -90,7 +96,7 @@ def _run_backward(saved: PyTree, cotangents: PyTree, _: PyTree, arguments: PyTre
 
     def retreat(parameters: PyTree, d_after: RegionState, token: PyTree) -> tuple[RegionState, RegionState]:
         state, inputs, d_trace = token
-        pull_back = jax.vjp(lambda state: _step(parameters, state, inputs), state)[1]
+        pull_back = jax.vjp(lambda state: _step_on_chip(parameters, state, inputs), state)[1]
         return pull_back((d_after, d_trace))[0], d_after
 
     tokens = states, inputs, d_trace

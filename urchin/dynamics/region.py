@@ -20,6 +20,13 @@ def transmit(released: Float[Array, "*time n"], weights: Float[Array, "n inputs"
     return jnp.matmul(released, weights, precision="highest")
 
 
+def add_lateral(drive: Float[Array, "*time inputs"], lateral: Array) -> Float[Array, "*time inputs"]:
+    """The whole current. Synapses with fewer columns than a neuron has inputs reach the first of those."""
+    if unreached := drive.shape[-1] - lateral.shape[-1]:
+        lateral = jnp.pad(lateral, [(0, 0)] * (lateral.ndim - 1) + [(0, unreached)])
+    return drive + lateral
+
+
 class RegionState(eqx.Module):
     """All that the next token needs."""
 
@@ -98,7 +105,7 @@ class Region(eqx.Module):
             past = Past(self.synapse.rest(), solve, lambda: spikes_ago(1))
             released = self.synapse.release(past, spikes_ago(self.delay))
             lateral = weights(released) if callable(weights) else transmit(released, weights)
-            current, variables = drive + lateral, past.solved()
+            current, variables = add_lateral(drive, lateral), past.solved()
         past = Past(self.neuron.rest(), solve, lambda: spikes_ago(1))
         spikes, voltage = self.neuron(past, current)
         return spikes, voltage, variables | past.solved()

@@ -7,8 +7,10 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float, PyTree
 
+from urchin.dynamics.loops import scan_tokens
 from urchin.dynamics.past import Variables
-from urchin.dynamics.region import Activity, Region, RegionState, Settling, Weights, transmit
+from urchin.dynamics.products import linear_product
+from urchin.dynamics.region import Activity, Region, RegionState, Settling, Weights, add_lateral, transmit
 
 Trace = tuple[Array, Array, Variables]
 """Spikes, voltage and variables."""
@@ -73,13 +75,13 @@ def _scan(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[tuple[R
 
     # Repeating the elementwise work in the backward pass is quicker than storing it. Repeating the product is not.
     lean = jax.checkpoint(body, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("lateral"))
-    state, (trace, sent) = lax.scan(lean, state, (drive, masks))
+    state, (trace, sent) = scan_tokens(lean, state, (drive, masks))
     return (state, trace), sent
 
 
 def _scan_plainly(inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[RegionState, Trace]:
     region, state, drive = inputs
-    return lax.scan(lambda state, token: step(region, weights, state, token[0], *token[1]), state, (drive, masks))
+    return scan_tokens(lambda state, token: step(region, weights, state, token[0], *token[1]), state, (drive, masks))
 
 
 _scan_with_bulk_gradient = eqx.filter_custom_jvp(_scan_plainly)
@@ -95,7 +97,7 @@ def _bulk_jvp(primals: PyTree, tangents: PyTree) -> tuple[PyTree, PyTree]:
     )
     region, state, drive = jax.tree.map(lambda x, dx: jnp.zeros_like(x) if dx is None else dx, floats, tangents[0])
     if tangents[1] is not None:
-        drive = drive + transmit(released, tangents[1]).astype(drive.dtype)
+        drive = add_lateral(drive, linear_product(released, tangents[1]).astype(drive.dtype))
     return result, linear((region, state, drive))
 
 

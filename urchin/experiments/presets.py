@@ -74,7 +74,7 @@ def with_settings(config: Settings, settings: Mapping[str, Any]) -> Settings:
 
 # SpikeGPT's published optimiser, at a rate that suits this size.
 _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
-_MUON = OptimiserConfig(rate=1e-2, muon=2.0)
+_MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
 _EXACT = ObjectiveConfig(products="bfloat16")
 _SAMPLED = ObjectiveConfig(loss="sampled", draws=8, products="bfloat16")
 
@@ -92,11 +92,13 @@ PRESETS: dict[str, TrainConfig] = {
         length=64,
     ),
     "flagship": TrainConfig(
-        model=FlagshipConfig(precision="bfloat16"),
-        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=10.0, rate_band=(0.05, 0.2), branching_penalty=0.3),
+        model=FlagshipConfig(
+            width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448, precision="bfloat16"
+        ),
+        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3),
         optimiser=_MUON,
-        batch_size=64,
-        length=64,
+        batch_size=128,
+        accumulate=4,  # a quarter of the batch stays in a processor's cache
     ),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
@@ -105,8 +107,7 @@ PRESETS: dict[str, TrainConfig] = {
         model=GRUConfig(width=400, embedding_width=208, tied=True),
         objective=_SAMPLED,
         optimiser=_MUON,
-        batch_size=64,
-        length=64,
+        batch_size=128,
     ),
 }
 """`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.

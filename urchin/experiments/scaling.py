@@ -27,6 +27,7 @@ from urchin.errors import DivergedError, UrchinError
 from urchin.experiments.language import train_language_model
 from urchin.experiments.presets import TrainConfig
 from urchin.runs.files import read_json, write_json
+from urchin.runs.language import load_text_model
 from urchin.scaling.fits import StudyFit, fit_study
 from urchin.scaling.plan import Cell, grid_cells, pilot_cells, plan, require_text
 from urchin.scaling.prediction import Prediction, predict
@@ -34,6 +35,7 @@ from urchin.scaling.rates import RateLaw, fit_pilot, tuned_rates
 from urchin.scaling.report import write_report
 from urchin.scaling.study import Arm, Study
 from urchin.scaling.tables import read_pilot, read_runs
+from urchin.scaling.validation import loss_in_windows
 from urchin.training import ObjectiveConfig, Placement
 
 MAY_CHANGE = ("arms", "budgets", "seeds", "pilot", "held_back", "rates", "source", "flops_per_second")
@@ -196,6 +198,19 @@ class StudyFolder:
                 )
             except DivergedError as error:
                 write_json(self._run(cell) / "diverged.json", str(error))
+            else:
+                self._loss(cell)
+
+    def _loss(self, cell: Cell) -> float | None:
+        """In windows, scored once. A pilot only ranks rates, so its run's own dev loss serves."""
+        run, study = self._run(cell), self.study
+        if cell.role == "pilot":
+            return read_json(run / "summary.json", dict)["dev_nats_per_token"]
+        if not (path := run / "loss_in_windows.json").exists():
+            text, rows = tokenize(self.text.dev, self.text.tokenizer), study.batch_size // study.accumulate
+            model = load_text_model(run).model
+            write_json(path, loss_in_windows(model, text, study.length, study.stride or study.length, rows))
+        return read_json(path, float | None)
 
     def _run(self, cell: Cell) -> Path:
         return self.path / "cells" / cell.name
@@ -212,12 +227,13 @@ class StudyFolder:
                     "`urchin scaling plan` lists, or leave out --cell."
                 )
             path = self._run(cell) / "summary.json"
-            summary = read_json(path, dict) if path.exists() else {}
-            if summary.get("dev_nats_per_token") is None:
+            if not path.exists() or (loss := self._loss(cell)) is None:
                 _say(f"{cell.name} diverged, and is left out.")
                 continue
+            summary = read_json(path, dict)
             firing = [region["mean_rate"] for region in summary["activity"]]
-            measured = {"loss": summary["dev_nats_per_token"], "bits_per_byte": summary["dev_bits_per_byte"]}
+            measured = {"loss": loss, "loss_on_documents": summary["dev_nats_per_token"]}
+            measured |= {"bits_per_byte": summary["dev_bits_per_byte"]}
             measured |= {"firing_rate": sum(firing) / len(firing) if firing else None, "seconds": summary["seconds"]}
             rows.append(cell.row() | measured)
         return rows

@@ -1,4 +1,4 @@
-"""The exact loss as Pallas kernels, in which logits never leave the chip. They have not run on a GPU yet."""
+"""The exact loss as Pallas kernels, in which logits never leave the chip."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +16,7 @@ from urchin.models import DenseHead
 
 TILE_VALUES = 8192
 """The largest tile of features or of head rows. A kernel holds about five at once."""
+WARPS, ROWS = 8, 32
 MAX_WIDTH = TILE_VALUES // 16
 """Triton multiplies no fewer than 16 rows."""
 
@@ -101,7 +102,7 @@ def _logits(precision: str, features: Array, weight: Array, bias: Array) -> Arra
 
 
 def _tile_rows(width: int) -> int:
-    return min(32, TILE_VALUES // width)  # more rows spill out of the registers
+    return min(ROWS, TILE_VALUES // width)  # more rows spill out of the registers
 
 
 def _fold_tiles(
@@ -129,5 +130,5 @@ def _fold_tiles(
         grid=(len(held[0]) // rows,),
         in_specs=(tuple(map(tile, held)), tuple(pl.BlockSpec() for _ in passing), tuple(map(tile, start))),
         out_specs=tuple(map(tile, start)),
-        **launch_options(interpret),
+        **launch_options(interpret, WARPS),
     )(held, passing, start)

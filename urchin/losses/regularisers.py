@@ -22,4 +22,4 @@ def branching_ratio(region: Region, voltage: Float[Array, "*samples n"]) -> Floa
     if region.weights is None:
         return jnp.zeros(())
     sensitivity = region.neuron.sensitivity(lax.stop_gradient(voltage).reshape(-1, voltage.shape[-1]))
-    return (jnp.abs(region.weights) @ sensitivity).mean()
+    return (jnp.abs(region.weights) @ sensitivity[: region.weights.shape[1]]).mean()

@@ -9,10 +9,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from urchin.dynamics import Mode
-from urchin.models.sublayers import Linear, Mask, Precision, product
-
-QUERIES = 128
-"""Tokens that attend at once. Time and memory then grow linearly with the text."""
+from urchin.dynamics.products import Precision, product
+from urchin.models.sublayers import Linear, Mask, scan_blocks
 
 
 class Cache(NamedTuple):
@@ -60,18 +58,9 @@ class Attention(eqx.Module):
         self, cache: Cache, x: Float[Array, "time width"], valid: Mask, reset: Mask, mode: Mode
     ) -> tuple[Cache, Float[Array, "time width"]]:
         """Attention has no recurrence to solve, so it is the same in every mode."""
-        time = len(x)
-        projected = [matrix(x).reshape(time, self.heads, -1) for matrix in (self.query, self.key, self.value)]
-        size = min(time, QUERIES)
-        if valid is None and time % size:
-            valid = jnp.ones(time, bool)
-
-        def split(x: Array) -> Array:
-            return jnp.pad(x, [(0, -time % size)] + [(0, 0)] * (x.ndim - 1)).reshape(-1, size, *x.shape[1:])
-
-        blocks = jax.tree.map(split, (*projected, valid, reset))
-        cache, attended = lax.scan(lambda cache, block: self._attend(cache, *block), cache, blocks)
-        return cache, self.out(attended.reshape(-1, x.shape[1])[:time])
+        projected = tuple(matrix(x).reshape(len(x), self.heads, -1) for matrix in (self.query, self.key, self.value))
+        cache, attended = scan_blocks(self._attend, cache, projected, valid, reset)
+        return cache, self.out(attended.reshape(x.shape))
 
     def _attend(
         self, cache: Cache, queries: Array, keys: Array, values: Array, valid: Mask, reset: Mask

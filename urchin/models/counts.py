@@ -7,8 +7,10 @@ import equinox as eqx
 import jax
 
 from urchin.models.contract import count_parameters
+from urchin.models.flagship import FlagshipConfig
 from urchin.models.registry import LanguageModelConfig
 from urchin.models.spikegpt import StackConfig, TransformerConfig
+from urchin.models.sublayers import BLOCK
 
 Convention = Literal["non_embedding", "multiplying", "total"]
 ASPECT = 50.0
@@ -47,6 +49,9 @@ def count(config: LanguageModelConfig, sweeps: int = 1) -> Counts:
     multiplying = count_parameters(core) + model.head.weight.size
     lateral = sum(region.synapse.strength.size for region in model.regions if region.synapse is not None)
     flops = 6 * (multiplying + (sweeps - 1) * lateral)
+    if isinstance(config, FlagshipConfig):  # in a window of one block: the overlaps, their sum, and the old strengths
+        senders = sum(stage.cells.senders for stage in model.stages if stage.cells)
+        flops += 6 * (BLOCK * (senders + config.cells) + senders * config.cells)
     return Counts(count_parameters(rest), multiplying, count_parameters(model), flops)
 
 
@@ -56,7 +61,8 @@ def _count_stack(config: StackConfig) -> Counts:
     matrices = 13 * depth * width**2
     non_embedding = matrices + (6 if attends else 11) * depth * width + 4 * width
     attention = 12 * depth * config.context * width if attends else 0
-    return Counts(non_embedding, matrices + table, non_embedding + 2 * table, 6 * (matrices + table) + attention)
+    total = non_embedding + table + (config.vocab_size if config.tied else table)
+    return Counts(non_embedding, matrices + table, total, 6 * (matrices + table) + attention)
 
 
 def depth_for(width: float, aspect: float = ASPECT) -> int:

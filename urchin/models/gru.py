@@ -3,11 +3,12 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
 from urchin.dynamics.config import Count
+from urchin.dynamics.loops import scan_tokens
+from urchin.dynamics.products import product, project
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
 from urchin.models.spikegpt import DropoutRate
@@ -29,14 +30,14 @@ class GRULayer(eqx.Module):
             drive, valid, reset = token
             if reset is not None:
                 hidden = jnp.where(reset, 0, hidden)
-            outer, inner = jnp.split(drive, 3), jnp.split(hidden @ recurrent, 3)
+            outer, inner = jnp.split(drive, 3), jnp.split(product("i,io->o", hidden, recurrent), 3)
             recall, keep = jax.nn.sigmoid(outer[0] + inner[0]), jax.nn.sigmoid(outer[1] + inner[1])
             new = jnp.tanh(outer[2] + recall * (inner[2] + bias_n))
             new = new + keep * (hidden - new)
             hidden = new if valid is None else jnp.where(valid, new, hidden)
             return hidden, hidden
 
-        return lax.scan(step, state, (x @ self.cell.weight_ih.T + bias, valid, reset))
+        return scan_tokens(step, state, (project(x, self.cell.weight_ih.T) + bias, valid, reset))
 
 
 class GRU(LanguageModel):
@@ -74,7 +75,7 @@ class GRU(LanguageModel):
             hidden, x = layer(hidden, x, valid, reset)
             x = drop(x, place)
             after.append(hidden)
-        return tuple(after), x if self.projection is None else x @ self.projection, Info()
+        return tuple(after), x if self.projection is None else project(x, self.projection), Info()
 
 
 class GRUConfig(Config, frozen=True, kw_only=True, tag="gru"):

@@ -9,12 +9,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.dynamics import Region
 from urchin.dynamics.config import Count
+from urchin.dynamics.products import Precision
 from urchin.errors import UrchinError
 from urchin.models.attention import Attention
 from urchin.models.contract import Config
 from urchin.models.heads import DenseHead
 from urchin.models.stack import Block, HardResetLIF, Stack
-from urchin.models.sublayers import ChannelMix, Norm, Precision
+from urchin.models.sublayers import ChannelMix, Norm
 from urchin.models.time_mix import TimeMix
 
 DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
@@ -27,6 +28,7 @@ class StackConfig(Config, frozen=True, kw_only=True):
         vocab_size: The number of tokens.
         width: Channels in the residual stream.
         depth: The number of layers.
+        tied: Use one matrix as embedding and head, with a bias that starts at the tokens' frequencies.
         dropout: The share of each layer's output that training drops.
         precision: Of the blocks' matrix products. Weights, norms, running sums and membranes stay in float32.
         rematerialise: Keep only each layer's input for the backward pass, and compute the layer again.
@@ -35,12 +37,13 @@ class StackConfig(Config, frozen=True, kw_only=True):
     vocab_size: Count = 16384
     width: Count = 112
     depth: Count = 3
+    tied: bool = False
     dropout: DropoutRate = 0.0
     precision: Precision = "float32"
     rematerialise: bool = False
 
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Stack:
-        """A new model. Its head has no bias, so it does not use `log_unigram`."""
+        """A new model. Unless it is tied, its head has no bias and it does not use `log_unigram`."""
 
         def block(layer: Array, keys: Array) -> Block:
             channels = ChannelMix(self.width, layer, self.depth, self.precision, keys[0])
@@ -48,12 +51,13 @@ class StackConfig(Config, frozen=True, kw_only=True):
 
         embedding_key, block_key, head_key = jax.random.split(key, 3)
         shape = (self.vocab_size, self.width)
+        bias = jnp.zeros(self.vocab_size) if log_unigram is None else log_unigram
         return Stack(
-            embedding=0.001 * jax.random.normal(embedding_key, shape),
+            embedding=None if self.tied else 0.001 * jax.random.normal(embedding_key, shape),
             first_norm=Norm(self.width),
             blocks=jax.vmap(block)(jnp.arange(self.depth, dtype=float), jax.random.split(block_key, (self.depth, 2))),
             last_norm=Norm(self.width),
-            head=DenseHead(0.01 * jax.random.normal(head_key, shape)),
+            head=DenseHead(0.01 * jax.random.normal(head_key, shape), bias if self.tied else None),
             dropout=self.dropout,
             rematerialise=self.rematerialise,
         )

@@ -83,12 +83,12 @@ class Block(eqx.Module):
 
 
 class Stack(LanguageModel):
-    """An embedding (binary, if the blocks spike), the blocks, and an untied head.
+    """An embedding (binary, if the blocks spike), the blocks, and a head.
 
     The arrays of `blocks` and of the state have a leading axis of layers. One block is compiled, whatever the depth.
     """
 
-    embedding: Float[Array, "vocab width"]
+    embedding: Float[Array, "vocab width"] | None
     first_norm: Norm
     blocks: Block
     last_norm: Norm
@@ -123,7 +123,7 @@ class Stack(LanguageModel):
             state, x, activity = block(state, x, valid, reset, mode)
             return dropout(x, self.dropout, key), (state, activity)
 
-        x = self.embedding[tokens]
+        x = (self.head.weight if self.embedding is None else self.embedding)[tokens]
         x = self.first_norm(reaches_zero(x) if self.regions else x)
         keys = None if key is None or self.dropout == 0 else jax.random.split(key, self.depth)
         body = jax.checkpoint(layer, prevent_cse=False) if self.rematerialise else layer

@@ -1,22 +1,19 @@
-"""What the stacked models share: the norm, the matrix product, the token shift and the channel mix."""
+"""What the stacked models share: the norm, the matrix, the token shift and the channel mix."""
 
-from typing import Literal
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-Precision = Literal["float32", "bfloat16"]
+from urchin.dynamics.products import Precision, project
+
 Mask = Bool[Array, " time"] | None
 
-
-def product(subscripts: str, left: Array, right: Array, precision: Precision) -> Array:
-    """`jnp.einsum`. With bfloat16 the product and its gradients round; whatever reads the result stays wide."""
-    if precision == "float32":
-        return jnp.einsum(subscripts, left, right, precision="highest")
-    return jnp.einsum(subscripts, left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)).astype(left.dtype)
+BLOCK = 128
+"""Tokens that meet each other at once. Time and memory then grow linearly with the text."""
 
 
 def dropout(x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None) -> Float[Array, "*shape"]:
@@ -24,10 +21,10 @@ def dropout(x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None) ->
     return x if key is None or rate == 0 else eqx.nn.Dropout(rate)(x, key=key)
 
 
-def standardise(x: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
+def standardise(x: Float[Array, "*time width"], floor: float = 1e-5) -> Float[Array, "*time width"]:
     """Zero mean and unit variance. `jax.nn.standardize` loses the variance of values that lie far from zero."""
     centred = x - x.mean(-1, keepdims=True)
-    return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+    return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + floor)
 
 
 class Linear(eqx.Module):
@@ -40,7 +37,7 @@ class Linear(eqx.Module):
         self.weight, self.precision = scale * jax.random.normal(key, (inputs, outputs)), precision
 
     def __call__(self, x: Float[Array, "time inputs"]) -> Float[Array, "time outputs"]:
-        return product("ti,io->to", x, self.weight, self.precision)
+        return project(x, self.weight, self.precision)
 
 
 class Norm(eqx.Module):
@@ -69,6 +66,23 @@ def shift(
         document_start = lax.cummax(jnp.where(jnp.append(reset, False), jnp.arange(len(history)) + 1, 0))
         history = jnp.where((source >= document_start)[:, None], history, 0)
     return history[-1], history[:-1]
+
+
+def scan_blocks(
+    step: Callable[..., tuple[PyTree, Array]], state: PyTree, arrays: tuple[Array, ...], valid: Mask, reset: Mask
+) -> tuple[PyTree, Array]:
+    """Carry `state` through `step(state, *arrays, valid, reset)`, a block of tokens at a time, and join its outputs."""
+    time = len(arrays[0])
+    if time <= BLOCK:
+        return step(state, *arrays, valid, reset)
+    if valid is None and time % BLOCK:
+        valid = jnp.ones(time, bool)
+
+    def split(x: Array) -> Array:
+        return jnp.pad(x, [(0, -time % BLOCK)] + [(0, 0)] * (x.ndim - 1)).reshape(-1, BLOCK, *x.shape[1:])
+
+    state, outputs = lax.scan(lambda now, block: step(now, *block), state, jax.tree.map(split, (*arrays, valid, reset)))
+    return state, lax.collapse(outputs, 0, 2)[:time]
 
 
 def blend(

@@ -16,7 +16,9 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
-from urchin.models.sublayers import Linear, Mask, Precision, blend, shift, starting_shares
+from urchin.dynamics.loops import scan_tokens
+from urchin.dynamics.products import Precision
+from urchin.models.sublayers import Linear, Mask, blend, shift, starting_shares
 
 NOTHING = -1e38
 """The exponent of an empty sum. It is finite so that two of them can be subtracted."""
@@ -80,7 +82,7 @@ def weighted_average(
 
     if isinstance(mode, Serial):
         # Recomputing a step is cheaper than storing its dozen intermediate arrays.
-        return lax.scan(jax.checkpoint(step, prevent_cse=False), start, (keys, values, valid, reset))
+        return scan_tokens(jax.checkpoint(step, prevent_cse=False), start, (keys, values, valid, reset))
     now, later = jax.vmap(spans)(keys, values, valid, reset)
     after = extend(start, lax.associative_scan(join, later))
     before = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest[:-1]]), start, after)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 
 from urchin.dynamics.config import Count
+from urchin.dynamics.products import Precision
 from urchin.errors import UrchinError
 from urchin.models.counts import ASPECT, depth_for, width_for
-from urchin.models.sublayers import Precision
 from urchin.scaling.curves import PowerLaw
 from urchin.scaling.rates import RateLaw
 from urchin.training.optimisers import OptimiserConfig, Positive
@@ -61,6 +61,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         heads: The Transformer's.
         batch_size: Windows in a step.
         length: Tokens in a window, and the Transformer's context.
+        stride: A cell is scored in windows of that length, which start this many tokens apart. By default they abut.
         accumulate: Take a step's gradient in this many parts.
         precision: Of the matrix products in training.
         rematerialise: Compute each layer again in the backward pass. The budget does not count that.
@@ -84,6 +85,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     heads: Count = 2
     batch_size: Count = 8
     length: Count = 128
+    stride: Count | None = None
     accumulate: Count = 1
     precision: Precision = "float32"
     rematerialise: bool = False
@@ -99,6 +101,8 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         for values in lists + ([self.pilot.widths, self.pilot.factors] if self.pilot else []):
             if len(set(values)) < len(values):
                 raise UrchinError(f"{', '.join(map(str, values))} has a repeat: name each once")
+        if (self.stride or 0) > self.length:
+            raise UrchinError(f"a stride of {self.stride} would skip text between windows of {self.length}: lower it")
         if self.held_back is not None and self.held_back <= max(flops):
             raise UrchinError(f"held_back must be above the largest budget, {max(flops):g}: raise it or remove it")
 
@@ -135,10 +139,10 @@ STUDIES: dict[str, Study] = {
     "laptop": Study(
         arms=("spikegpt", "rwkv", "transformer", "urchin"),
         budgets=(
-            Budget(3e11, (12, 16, 24, 32, 48)),
-            Budget(1e12, (16, 24, 32, 48, 64)),
-            Budget(3e12, (24, 32, 48, 64, 80)),
-            Budget(1e13, (40, 48, 64, 80, 96)),
+            Budget(3e11, (16, 24, 32, 48, 64)),
+            Budget(1e12, (24, 32, 48, 64, 80)),
+            Budget(3e12, (32, 48, 64, 80, 96)),
+            Budget(1e13, (48, 64, 80, 96, 112)),
         ),
         pilot=Pilot(widths=(16, 32, 64), factors=(0.25, 0.5, 1.0, 2.0, 4.0), tokens=1_000_000),
         held_back=3e13,
@@ -163,6 +167,7 @@ STUDIES: dict[str, Study] = {
         heads=8,
         batch_size=16,
         length=1024,
+        stride=256,
         precision="bfloat16",
         rematerialise=True,
         optimiser=OptimiserConfig(beta2=0.999, weight_decay=0.1, decay_vectors=True, final=0.1),

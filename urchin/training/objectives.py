@@ -29,7 +29,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """Next-token cross-entropy and its regularisers. The defaults are the plain exact loss.
 
     Args:
-        mode: How regions run in training.
+        mode: How regions run in training. `"fused"` is the serial mode as a GPU kernel.
         sweeps: The parallel mode's fixed count, or None to settle.
         loss: `"sampled"` estimates the normaliser from `rivals` tokens.
         rivals: See `RivalSampler`.
@@ -41,7 +41,7 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         stdp: Spike-timing plasticity beside the gradient step, rewarded by a loss below its recent mean.
     """
 
-    mode: Literal["serial", "parallel"] = "serial"
+    mode: Literal["serial", "parallel", "fused"] = "serial"
     sweeps: Count | None = None
     loss: Literal["exact", "sampled"] = "exact"
     rivals: Count = 1024
@@ -78,6 +78,10 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         return {"loss": jnp.average(losses, weights=batch.weight.ravel()[::stride] + 1e-12)}
 
     def _mode(self) -> Mode:
+        if self.mode == "fused":
+            from urchin.dynamics.fused import Fused  # Pallas is slow to import
+
+            return Fused()
         return Serial() if self.mode == "serial" else Parallel(self.sweeps)
 
     def _regularise(self, model: LanguageModel, info: Info) -> tuple[Array, Metrics]:

@@ -1,5 +1,6 @@
 """AdamW, or Muon for the core's matrices, with warm-up, a cosine decay and clipping."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -12,6 +13,9 @@ from optax import contrib
 from urchin.dynamics.config import Count, Share
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
+
+MATRICES = "weight", "strength", "projection"
+"""How the names of matrices begin. Shapes cannot decide, since a stack of layers' vectors has two axes too."""
 
 
 class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -28,6 +32,7 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         final: The share of the peak at which the half cosine ends.
         clip: The largest norm of the whole gradient, or None.
         muon: Train the matrices outside the vocabulary with Muon, at this multiple of `rate`.
+        lateral: Scales the steps of the lateral weights, though not their decay.
     """
 
     rate: Positive = 2e-2
@@ -40,6 +45,7 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     final: Share = 0.01
     clip: Positive | None = 1.0
     muon: Positive | None = None
+    lateral: Positive = 1.0
 
     def build(self, steps: int) -> optax.GradientTransformation:
         """The optimiser for a run of `steps`."""
@@ -47,7 +53,9 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         climb = self.warmup_steps or max(1, int(self.warmup * steps))
         direction = optax.scale_by_adam(self.beta1, self.beta2)
         if self.muon is not None:
-            direction = optax.partition({False: direction, True: _muon(self.muon)}, _core_matrices)
+            direction = optax.partition({False: direction, True: _muon(self.muon)}, _named(MATRICES))
+        if self.lateral != 1:
+            direction = optax.chain(direction, optax.masked(optax.scale(self.lateral), _named(("strength",))))
         return optax.chain(
             optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip),
             direction,
@@ -56,14 +64,14 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         )
 
 
-def _core_matrices(tree: Any) -> Any:
-    """Names decide, since a stack of layers' vectors has two axes too."""
+def _named(beginnings: tuple[str, ...]) -> Callable[[Any], Any]:
+    """A mask of the arrays, outside the head, whose names begin so."""
 
     def chosen(path: Any, _: Array) -> bool:
         names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
-        return "head" not in names and names[-1].startswith(("weight", "strength", "projection"))
+        return "head" not in names and names[-1].startswith(beginnings)
 
-    return jax.tree.map_with_path(chosen, tree)
+    return lambda tree: jax.tree.map_with_path(chosen, tree)
 
 
 def _muon(multiple: float) -> optax.GradientTransformation:
