@@ -2,10 +2,9 @@
 
 import argparse
 
-from urchin.analysis.report import write_report
 from urchin.cli import run_command
 from urchin.cli.multilingual import add_recipe
-from urchin.cli.training import config_of, placement_of, print_summary
+from urchin.cli.training import config_of, finish, placement_of
 from urchin.data.tokenizer import load_tokenizer
 from urchin.experiments.multilingual import evaluate_multilingual, mix_text, require_suite, train_multilingual
 
@@ -21,14 +20,9 @@ def main(args: argparse.Namespace) -> None:
     # One tokenizer learns the mix, then the model does. Checkpoints are kept by words seen.
     tokenizer = args.tokenizer and load_tokenizer(args.tokenizer)
     run = train_multilingual(args.out, text, config, tokenizer, placement)
-    if not placement.is_first_host:
-        return
 
     # Zero-shot ranking, MECO, fine-tuning and tagging, then the two submission files.
-    if suite:
-        print(evaluate_multilingual(run.path, suite), end="\n\n")
-    write_report(run)
-    print_summary(run)
+    finish(run, evaluate_multilingual, suite)
 
 
 if __name__ == "__main__":

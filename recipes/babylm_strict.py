@@ -2,10 +2,9 @@
 
 import argparse
 
-from urchin.analysis.report import write_report
 from urchin.cli import run_command
 from urchin.cli.strict import add_recipe
-from urchin.cli.training import config_of, placement_of, print_summary
+from urchin.cli.training import config_of, finish, placement_of
 from urchin.evaluation.tasks import require_data
 from urchin.experiments.evaluation import evaluate_run
 from urchin.experiments.strict import DEMO_SETTINGS, train_strict
@@ -19,14 +18,9 @@ def main(args: argparse.Namespace) -> None:
 
     # Dev text is set aside, a tokenizer learns the rest, then the model does. Checkpoints are kept by words seen.
     run = train_strict(args.out, config, args.track, args.data, args.dev, args.demo, args.tokenizer, placement)
-    if not placement.is_first_host:
-        return
 
     # Every task that has data, beside the published baselines, and the submission file.
-    if args.eval_data:
-        print(evaluate_run(run.path, args.eval_data), end="\n\n")
-    write_report(run)
-    print_summary(run)
+    finish(run, evaluate_run, args.eval_data)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import urchin
@@ -56,6 +57,7 @@ def test_generate_prints_the_prompt_and_its_continuation(finished_run, capsys):
         ("train --demo --seed -1", "from 0"),
         ("train --demo --set model.regon.neurons=3", "no setting model.regon"),
         ("train --demo --set optimiser.rate=-1", "optimiser.rate"),
+        ("train --demo --set model.cells=3", "cells"),
         ("train --demo --devices 99", "99 devices"),
         ("train --demo --eval-data nowhere", "nowhere"),
         ("train --demo --tokenizer nowhere.json", "nowhere.json"),
@@ -100,3 +102,14 @@ def test_help_needs_no_jax_and_generating_needs_no_training_libraries(finished_r
 
 def test_every_top_level_name_exists():
     assert all(getattr(urchin, name) is not None for name in urchin.__all__)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--mode=fused", "sees no GPU"), ("--set=model.region.neurons=9000000", "Out of memory")]
+)
+def test_what_this_machine_cannot_do_ends_in_a_message(option, message, english_file, tmp_path, capsys):
+    if jax.default_backend() != "cpu":
+        pytest.skip("this is about a CPU")
+    with pytest.raises(SystemExit):
+        main(["train", "--data", str(english_file), "--out", str(tmp_path), "--set=model.vocab_size=400", option])
+    assert message in capsys.readouterr().err.splitlines()[-1]

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 from collections import Counter
@@ -232,3 +233,17 @@ def test_thinning_rare_words_keeps_their_weight(monkeypatch):
     thinned = tokenizer_training._thinned(Counter({"the": 500} | {f"w{i}": 1 for i in range(20_000)}))
     assert thinned["the"] == 500 and sum(map(len, thinned)) < 22_000
     assert sum(thinned.values()) == pytest.approx(20_500, rel=0.05)
+
+
+def test_files_that_the_libraries_load_and_then_fail_on_are_refused(tokenizer, tmp_path):
+    closed = tokenizers.Tokenizer(models.WordLevel({"<s>": 0, "a": 1}, unk_token="<unk>"))
+    panics = json.loads(closed.to_str()) | {"normalizer": {"type": "Precompiled", "precompiled_charsmap": None}}
+    files = {
+        "closed.json": (closed.to_str().encode(), "no unknown token"),
+        "panics.json": (json.dumps(panics).encode(), "not a tokenizer.json"),
+        "flipped.model": (tokenizer.serialized.replace("\u2581the".encode(), b"\xe2\x96\x81th\xff"), "not a Sentence"),
+    }
+    for name, (content, cause) in files.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(UrchinError, match=f"{name}.*{cause}"):
+            load_tokenizer(tmp_path / name)

@@ -141,3 +141,11 @@ def test_a_failed_download_names_the_ways_out_and_is_never_used_in_part(hub):
     [later] = hub({}, "strict")
     assert "gated" in gated and "no such repository" in absent
     assert all("--data" in message and "--demo" in message for message in (gated, absent, later))
+
+
+def test_other_files_in_the_hubs_cache_stay_out_of_the_corpus(hub, tmp_path):
+    snapshot = tmp_path / "hub/datasets--BabyLM-community--BabyLM-2026-Strict/snapshots" / COMMIT
+    snapshot.mkdir(parents=True)
+    (snapshot / "notes.txt").write_text("fetched by another program\n")
+    assert hub({"BabyLM-2026-Strict": {"a.train.txt": b"a b\n"}}, "strict") == [str({"a.train.txt": 2})]
+    assert (snapshot / "a.train.txt").exists()

@@ -125,3 +125,10 @@ def test_the_official_files_make_the_official_texts(real_data):
     assert tasks["wsc"].valid[0].parts[0] == 'Does "he" refer to "Joe" in this passage?'
     question, paragraph = tasks["multirc"].valid[0].parts
     assert question.startswith("Question: ") and question.endswith("? Answer: Wire") and len(paragraph) > 500
+
+
+@pytest.mark.parametrize(("first", "respelled"), [("yes", "Yes"), ("1", "1.0")])
+def test_a_label_in_two_spellings_is_refused_with_its_line(tmp_path, first, respelled):
+    (tmp_path / "rows.csv").write_text(f"text,label\na,{first}\nb,10\nc,{respelled}\n")
+    with pytest.raises(UrchinError, match=f"line 4: the label '{respelled}' is spelled '{first}'"):
+        read_task("own", tmp_path / "rows.csv", tmp_path / "rows.csv")

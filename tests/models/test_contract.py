@@ -25,9 +25,11 @@ from urchin.models import (
 VOCAB, TIME = 11, 14
 TINY = {
     UrchinConfig: UrchinConfig(vocab_size=VOCAB, region=RegionConfig(neurons=8, delay=2)),
-    FlagshipConfig: FlagshipConfig(vocab_size=VOCAB, width=6, depth=2, neurons=5, dropout=0.1),
+    FlagshipConfig: FlagshipConfig(
+        vocab_size=VOCAB, width=6, depth=2, neurons=5, last_neurons=7, reach=2, cells=3, feed_forward=4, dropout=0.1
+    ),
     SpikeGPTConfig: SpikeGPTConfig(vocab_size=VOCAB, width=8, depth=2, dropout=0.1),
-    RWKVConfig: RWKVConfig(vocab_size=VOCAB, width=8, depth=2),
+    RWKVConfig: RWKVConfig(vocab_size=VOCAB, width=8, depth=2, tied=True),
     TransformerConfig: TransformerConfig(vocab_size=VOCAB, width=8, depth=2, heads=2, context=3),
     GRUConfig: GRUConfig(vocab_size=VOCAB, width=6, embedding_width=4, depth=2, tied=True, dropout=0.1),
 }

@@ -5,14 +5,14 @@ from pathlib import Path
 import jax
 import msgspec
 import pytest
+from orbax.checkpoint.utils import TMP_DIR_SUFFIX
 
 import urchin
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
 from urchin.experiments.language import Request, plan_training
-from urchin.models import LanguageModelConfig
-from urchin.runs.checkpoints import load_checkpoint
+from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.classifier import load_classifier
 from urchin.runs.folder import FORMAT, Run
 from urchin.runs.language import read_description, token_counts
@@ -116,3 +116,25 @@ def test_every_architecture_keeps_the_stored_names_and_shapes_of_its_arrays():
         arrays = named_arrays(jax.eval_shape(config.build, jax.random.key(0)))
         assert {name: list(array.shape) for name, array in arrays.items()} == record["arrays"]
     assert len({record["model"]["kind"] for record in stored}) == len(typing.get_args(LanguageModelConfig))
+
+
+@pytest.mark.parametrize("name", ["rate [0.1]", "back\\slash", "gs:", "100% #1?"])
+def test_a_checkpoint_in_an_awkward_folder_opens_there_and_after_a_move(name, tmp_path):
+    arrays = {"weight": jax.numpy.arange(3.0)}
+    save_checkpoint(tmp_path / name / "step_1", arrays)
+    assert load_checkpoint(tmp_path / name / "step_1", arrays)["weight"].tolist() == [0, 1, 2]
+    (tmp_path / name).rename(tmp_path / "plain")
+    assert load_checkpoint(tmp_path / "plain/step_1", arrays)["weight"].tolist() == [0, 1, 2]
+    assert [path.name for path in tmp_path.iterdir()] == ["plain"]
+
+
+def test_what_a_killed_save_left_is_cleared_by_the_next(own_run, english_file, tiny_config):
+    run = Run.open(own_run)
+    left = run.checkpoint("step_3" + TMP_DIR_SUFFIX)
+    for finished in (run.checkpoint(run.resumable()[-1]), run.weights):
+        finished.rename(left if finished.is_dir() else own_run / "old")
+    urchin.train_language_model(
+        own_run, urchin.open_corpus(english_file), None, tiny_config, track=TRACKS["strict-small"]
+    )
+    assert run.weights.read_bytes() == (own_run / "old").read_bytes()
+    assert not left.exists()

@@ -50,6 +50,7 @@ class Trainer:
             raise DivergedError("not finite")
         loss = 2 + 20 / count(config.model).total ** 0.3 + 20 / config.tokens**0.3 + 0.1 * math.log(excess) ** 2
         activity = [{"mean_rate": 0.1}, {"mean_rate": 0.3}]
+        write_json(out / "loss_in_windows.json", loss)
         write_json(
             out / "summary.json",
             {"dev_nats_per_token": loss, "dev_bits_per_byte": 1, "seconds": 1, "activity": activity},

@@ -178,3 +178,13 @@ def test_the_flagship_is_no_larger_than_allowed():
 @pytest.mark.parametrize("preset", ["paper", "tuned"])
 def test_the_presets_have_the_published_size(preset):
     assert count(urchin.PRESETS[preset].model).total == 4_227_584
+
+
+def test_the_lateral_factor_scales_the_synapses_steps_alone():
+    model = FlagshipConfig(vocab_size=20, width=8, depth=1, neurons=8).build(jax.random.key(0))
+    parameters = eqx.filter(model, eqx.is_inexact_array)
+    optimiser = OptimiserConfig(rate=1.0, weight_decay=0.0, lateral=0.25).build(1)
+    ones = jax.tree.map(jnp.ones_like, parameters)
+    (stage,) = jax.jit(optimiser.update)(ones, optimiser.init(parameters), parameters)[0].stages
+    np.testing.assert_allclose(stage.region.synapse.strength, -0.25, rtol=1e-3)
+    np.testing.assert_allclose(stage.inward.weight, -1, rtol=1e-3)

@@ -52,6 +52,12 @@ def _execute(run: Command, args: argparse.Namespace) -> None:
     except (UrchinError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's word for it
+            raise
+        cause = str(error).partition("\n")[0][:200]
+        print(f"error: Out of memory ({cause}). Use a smaller model, batch or length.", file=sys.stderr)
+        raise SystemExit(1) from None
     except KeyboardInterrupt as interrupt:
         print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
         raise SystemExit(130) from None

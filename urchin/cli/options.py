@@ -37,6 +37,13 @@ def seed(text: str) -> int:
     return int(text)
 
 
+def comma_separated(text: str) -> list[str]:
+    """An option's list of names."""
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise argparse.ArgumentTypeError("give at least one name")
+    return names
+
+
 def add_run(parser: argparse.ArgumentParser, checkpoint: bool = False) -> None:
     """The positional RUN, and optionally `--checkpoint`."""
     parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")

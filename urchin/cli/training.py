@@ -1,6 +1,8 @@
 """The options of every command that trains a language model."""
 
 import argparse
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from urchin.cli import options
@@ -62,8 +64,16 @@ def placement_of(args: argparse.Namespace) -> "Placement":
     return Placement(args.devices or (jax.device_count() if args.distributed else 1))
 
 
-def print_summary(run: "Run") -> None:
-    """A run's main figures."""
+def finish(run: "Run", evaluate: Callable[[Path, Path], object], data: Path | None) -> None:
+    """On the first host: evaluate the run if there is `data`, write its report, and print its main figures."""
+    from urchin.analysis.report import write_report
+    from urchin.training.devices import is_first_host
+
+    if not is_first_host():
+        return
+    if data:
+        print(evaluate(run.path, data), end="\n\n")
+    write_report(run)
     summary = run.summary()
     lossy = "" if summary["lossless_tokenizer"] else " (flattered by a lossy tokenizer)"
     print(

@@ -70,6 +70,13 @@ class Corpus:
             texts = {f"text {i}": text for i, text in enumerate([texts] if isinstance(texts, str) else texts, 1)}
         return cls(_scan({name: partial(text_blocks, text) for name, text in texts.items()}, language, "The corpus"))
 
+    @classmethod
+    def from_files(cls, files: Mapping[str, Path], language: str = "en", place: str = "The corpus") -> "Corpus":
+        """A corpus of just these files, by their names in results. `place` names it in messages."""
+        return cls(
+            _scan({name: partial(file_blocks, file.absolute()) for name, file in files.items()}, language, place)
+        )
+
     @property
     def words(self) -> int:
         """The words that count against a track's budget."""
@@ -151,9 +158,7 @@ def open_corpus(path: str | Path, language: str = "en") -> Corpus:
     Raises:
         UrchinError: There is no text, or a file is unreadable or not UTF-8.
     """
-    files = corpus_files(Path(path).expanduser())
-    readers = {name: partial(file_blocks, file.absolute()) for name, file in files.items()}
-    return Corpus(_scan(readers, language, str(path)))
+    return Corpus.from_files(corpus_files(Path(path).expanduser()), language, str(path))
 
 
 def _scan(readers: Mapping[str, Callable[[], Iterator[Block]]], language: str, place: str) -> tuple[CorpusFile, ...]:

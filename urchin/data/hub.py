@@ -20,8 +20,10 @@ def download(
     *,
     repo_type: Literal["dataset", "model"] = "dataset",
     remedy: str = "Try again later.",
-) -> Path:
-    """The folder, in the Hub's cache, of a repository. Without a connection, an earlier whole download will do.
+) -> dict[str, Path]:
+    """A repository's files by name, in order. Without a connection, an earlier whole download will do.
+
+    They lie in the Hub's cache, among whatever else was ever fetched from there, so their folder is not to be read.
 
     Args:
         repo_id: Such as `BabyLM-community/babylm-nld`.
@@ -35,7 +37,7 @@ def download(
     key = hashlib.sha256(json.dumps([repo_type, repo_id, patterns]).encode()).hexdigest()[:32]
     receipt = cache_folder() / "downloads" / f"{key}.json"
     try:
-        # Asked first because `snapshot_download` may wait for ever, or fall back on a partial download.
+        # Asked first because `snapshot_download` may wait for ever.
         info = huggingface_hub.HfApi().repo_info(repo_id, repo_type=repo_type, timeout=_TIMEOUT)
         names = [file.rfilename for file in getattr(info, "siblings", None) or ()]
         names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
@@ -44,21 +46,27 @@ def download(
         folder = huggingface_hub.snapshot_download(
             repo_id, repo_type=repo_type, revision=info.sha, allow_patterns=patterns
         )
+        if (files := _all_present(str(folder), names)) is None:
+            raise FileNotFoundError("the connection broke off")  # the library then returns what it has
     except Exception as error:  # The library's errors have no common base, and change with its HTTP client.
         if (earlier := _earlier_download(receipt)) is not None:
             return earlier
         raise UrchinError(f"Cannot download {repo_id}: {_cause(error)}. {remedy}") from error
     write_atomically(receipt, json.dumps({"folder": folder, "files": names}))
-    return Path(str(folder))
+    return files
 
 
-def _earlier_download(receipt: Path) -> Path | None:
+def _earlier_download(receipt: Path) -> dict[str, Path] | None:
     try:
         record = json.loads(receipt.read_bytes())
     except (OSError, ValueError):
         return None
-    folder = Path(record["folder"])
-    return folder if all((folder / name).is_file() for name in record["files"]) else None
+    return _all_present(record["folder"], record["files"])
+
+
+def _all_present(folder: str, names: list[str]) -> dict[str, Path] | None:
+    files = {name: Path(folder, name) for name in sorted(names)}
+    return files if all(file.is_file() for file in files.values()) else None
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """From a time series to the tokens that the classifier reads, each made from a few samples in a row."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -18,7 +19,7 @@ MOST_WHITENED = 256
 """With more features than this, tokens are only standardised."""
 
 
-class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """A token depends only on its own samples and earlier ones, so a stream gets the same tokens as a whole series.
 
     Args:
@@ -66,7 +67,7 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """One series' tokens. The last may be made from fewer samples."""
         standard = (self._features(self.fill(series, before)) - self.mean) / self.scale
         if self.whitening is not None:
-            standard = standard @ np.array(self.whitening)
+            standard = standard @ self._whitening
         return standard.clip(-1e9, 1e9).astype(np.float32)  # so that its square fits in float32
 
     def batch(
@@ -83,6 +84,10 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         tokens = np.zeros((*valid.shape, len(self.mean)), np.float32)
         tokens[valid] = np.concatenate([self.tokens(each) for each in series])
         return tokens, valid
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        return np.array(self.whitening)
 
     def _features(self, led: np.ndarray) -> np.ndarray:
         filled = led[2:]

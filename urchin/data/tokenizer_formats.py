@@ -12,6 +12,7 @@ from urchin.data.tokenizer import Tokenizer
 _SPACE_MARK = "\u2581"
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _SEPARATORS = ("<s>", "<|endoftext|>", "</s>", "<|end_of_text|>", "<bos>", "<eos>", "[CLS]", "[SEP]")
+_UNHEARD_OF = "\U00013000"  # A hieroglyph.
 _FEW_LINES = 64  # Below this, starting threads costs more than it saves.
 
 
@@ -25,6 +26,7 @@ class SentencePieceTokenizer(Tokenizer):
         self._model = sentencepiece.SentencePieceProcessor()
         try:
             self._model.LoadFromSerializedProto(serialized)
+            self._model.IdToPiece(list(range(self._model.GetPieceSize())))  # Loading does not check their UTF-8.
         except (RuntimeError, ValueError, OSError) as error:
             raise ValueError("This is not a SentencePiece model.") from error
         self.vocab_size = self._model.GetPieceSize()
@@ -100,7 +102,9 @@ class JsonTokenizer(Tokenizer):
         self.serialized = serialized
         try:
             self._model = tokenizers.Tokenizer.from_str(serialized.decode("utf-8-sig"))
-        except Exception as error:  # The library raises nothing narrower.
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # The library raises plain Exception, or panics, which is not even that.
             raise ValueError(f"This is not a tokenizer.json ({error}).") from error
         model = self._model
         model.no_padding()
@@ -116,6 +120,12 @@ class JsonTokenizer(Tokenizer):
             raise ValueError("The tokenizer has no special token, such as <s> or <|endoftext|>, to end lines with.")
         self.separator = separator
         model.post_processor = None  # Some also trim the offsets.
+        try:
+            model.encode(_UNHEARD_OF)
+        except Exception as error:
+            raise ValueError(
+                f"It has no unknown token, so it fails on text outside its vocabulary ({error})."
+            ) from error
         description = json.loads(serialized)
         name = description["model"].get("unk_token")
         self.unknown = model.token_to_id(name) if name else description["model"].get("unk_id")

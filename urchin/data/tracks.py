@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from urchin.data.corpus import Corpus, open_corpus
+from urchin.data.corpus import Corpus
 from urchin.data.hub import download
 from urchin.errors import UrchinError
 
@@ -54,7 +54,7 @@ class Track:
     def official_text(self, language: str) -> Corpus:
         """All of the organisers' text in one language, downloaded unless it is cached."""
         patterns = ["*.train.txt"] if language == "en" else ["*.parquet"]
-        return open_corpus(download(self.datasets[language], patterns, remedy=_REMEDY), language)
+        return Corpus.from_files(download(self.datasets[language], patterns, remedy=_REMEDY), language)
 
     def official_corpus(self) -> Corpus:
         """The organisers' text, trimmed to the budget. Languages get equal shares."""

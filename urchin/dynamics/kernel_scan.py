@@ -15,6 +15,7 @@ from jaxtyping import Array, PyTree
 from urchin.errors import UrchinError
 
 WARPS = 4
+"""Quicker than two or eight for 128 neurons on an H100."""
 
 Body = Callable[[PyTree, PyTree, PyTree], tuple[PyTree, PyTree]]
 """(constants, carry, input) to (carry, output), for one sequence. It must not close over arrays."""

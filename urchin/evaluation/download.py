@@ -1,5 +1,6 @@
 """Fetch the official evaluation data, and prepare EWoK and GlobalPIQA as the official scripts do."""
 
+import re
 import urllib.request
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -70,10 +71,9 @@ def prepare_ewok(rows: Iterable[Mapping[str, Any]], words: set[str]) -> Files:
 
 
 def _main_set() -> Files:
-    folder, files = hub.download(EVALUATION_SET, [f"*{suite}/*" for suite in _SUITES]), {}
-    for suite in (found for name in _SUITES for found in folder.rglob(name)):
-        files |= {str(file.relative_to(suite.parent)): file.read_bytes() for file in suite.rglob("*") if file.is_file()}
-    return files
+    files = hub.download(EVALUATION_SET, [f"*{suite}/*" for suite in _SUITES])
+    inside = re.compile(rf"(?:^|/)((?:{'|'.join(_SUITES)})/.*)")
+    return {found[1]: file.read_bytes() for name, file in files.items() if (found := inside.search(name))}
 
 
 def _ewok(words_file: Path | None) -> Files:
@@ -103,13 +103,10 @@ def _rows(repo_id: str, patterns: list[str], required: list[str]) -> list[dict[s
     """The rows of the files that match the first of `patterns` that any file does."""
     import pyarrow.parquet
 
-    folder = hub.download(repo_id, patterns)
-    matches = (
-        [file for file in folder.rglob("*") if fnmatchcase(file.relative_to(folder).as_posix(), pattern)]
-        for pattern in patterns
-    )
+    files = hub.download(repo_id, patterns)
+    matches = ([file for name, file in files.items() if fnmatchcase(name, pattern)] for pattern in patterns)
     rows = []
-    for file in sorted(next(filter(None, matches))):
+    for file in next(filter(None, matches)):
         rows += pyarrow.parquet.read_table(file).to_pylist() if file.suffix == ".parquet" else read_table(file).rows
     if absent := [name for name in required if not rows or name not in rows[0]]:
         raise UrchinError(f"{repo_id} no longer has `{absent[0]}`. Prepare it with the official pipeline's script.")

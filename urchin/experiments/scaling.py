@@ -58,14 +58,16 @@ class _Record(msgspec.Struct):
 
 def prepare_text(study: Study, data: Path | None, dev: Path | None = None, tokenizer: Path | None = None) -> Text:
     """Open and tokenize the text. What is not given comes from the study's source, or else from `data`."""
-    if source := study.source:
-        tokenizer = tokenizer or hub.download(
-            source.tokenizer, ["tokenizer.json"], repo_type="model", remedy="Give its tokenizer.json with --tokenizer."
-        )
-        data = data or hub.download(source.dataset, source.files, remedy="Give its Parquet files with --data.")
-    if data is None:
+    source = study.source
+    if source and tokenizer is None:
+        remedy = "Give its tokenizer.json with --tokenizer."
+        (tokenizer,) = hub.download(source.tokenizer, ["tokenizer.json"], repo_type="model", remedy=remedy).values()
+    if data is not None:
+        train = open_corpus(data)
+    elif source:
+        train = Corpus.from_files(hub.download(source.dataset, source.files, remedy="Give its files with --data."))
+    else:
         raise UrchinError("This study names no text of its own. Give a corpus with --data.")
-    train = open_corpus(data)
     if dev is None:
         train, scored = train.split(min(DEV_SHARE, study.dev_words / max(train.words, 1)))
     else:

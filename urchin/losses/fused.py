@@ -16,7 +16,6 @@ from urchin.models import DenseHead
 
 TILE_VALUES = 8192
 """The largest tile of features or of head rows. A kernel holds about five at once."""
-WARPS, ROWS = 8, 32
 MAX_WIDTH = TILE_VALUES // 16
 """Triton multiplies no fewer than 16 rows."""
 
@@ -102,7 +101,7 @@ def _logits(precision: str, features: Array, weight: Array, bias: Array) -> Arra
 
 
 def _tile_rows(width: int) -> int:
-    return min(ROWS, TILE_VALUES // width)  # more rows spill out of the registers
+    return min(32, TILE_VALUES // width)  # more rows spill out of the registers
 
 
 def _fold_tiles(
@@ -130,5 +129,5 @@ def _fold_tiles(
         grid=(len(held[0]) // rows,),
         in_specs=(tuple(map(tile, held)), tuple(pl.BlockSpec() for _ in passing), tuple(map(tile, start))),
         out_specs=tuple(map(tile, start)),
-        **launch_options(interpret, WARPS),
+        **launch_options(interpret, warps=8),
     )(held, passing, start)

@@ -1,7 +1,5 @@
 """PHCSSM's time-series classifier: an encoder, a spiking region, and a linear head on its mean voltage."""
 
-from typing import Annotated
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,7 +8,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
 from urchin.models.contract import Info
-from urchin.models.sublayers import dropout, standardise
+from urchin.models.sublayers import DropoutRate, dropout, standardise
 
 
 class Progress(eqx.Module):
@@ -50,7 +48,8 @@ class SeriesClassifier(eqx.Module):
         key: PRNGKeyArray | None = None,
     ) -> tuple[Progress, Float[Array, " classes"], Info]:
         """The state after `tokens`, the logits of the series so far, and what happened. A `key` switches on dropout."""
-        encoded = jax.vmap(self.encoder)(jnp.where(valid[:, None], tokens, 0))
+        with jax.default_matmul_precision("highest"):  # a GPU's TF32 rounding would flip spikes
+            encoded = jax.vmap(self.encoder)(jnp.where(valid[:, None], tokens, 0))
         drive = dropout(self.gain * standardise(encoded), self.dropout, key)
         region, activity = mode(self.region, state.region, self.ports.feed(drive), valid)
         total, count = state.total + self.ports.features(activity.voltage).sum(0), state.count + valid.sum()
@@ -68,7 +67,7 @@ class SeriesClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_u
 
     region: RegionConfig = RegionConfig(neurons=48)
     gain: float = 1.0
-    dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.02
+    dropout: DropoutRate = 0.02
 
     def build(self, key: PRNGKeyArray, features: int, classes: int) -> SeriesClassifier:
         """A new model, which holds every class equally likely."""

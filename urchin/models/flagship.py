@@ -17,8 +17,7 @@ from urchin.dynamics.wiring import Layout, Wiring
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
 from urchin.models.hebbian import HebbianCells, HebbianState
-from urchin.models.spikegpt import DropoutRate
-from urchin.models.sublayers import Linear, Mask, Norm, dropout
+from urchin.models.sublayers import DropoutRate, Linear, Mask, Norm, dropout
 
 
 class StageState(NamedTuple):

@@ -11,8 +11,7 @@ from urchin.dynamics.loops import scan_tokens
 from urchin.dynamics.products import product, project
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
-from urchin.models.spikegpt import DropoutRate
-from urchin.models.sublayers import Mask, dropout
+from urchin.models.sublayers import DropoutRate, Mask, dropout
 
 
 class GRULayer(eqx.Module):

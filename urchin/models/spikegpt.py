@@ -1,10 +1,7 @@
 """SpikeGPT and the two baselines that share its matrices: their descriptions and starting weights."""
 
-from typing import Annotated
-
 import jax
 import jax.numpy as jnp
-import msgspec
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.dynamics import Region
@@ -15,10 +12,8 @@ from urchin.models.attention import Attention
 from urchin.models.contract import Config
 from urchin.models.heads import DenseHead
 from urchin.models.stack import Block, HardResetLIF, Stack
-from urchin.models.sublayers import ChannelMix, Norm
+from urchin.models.sublayers import ChannelMix, DropoutRate, Norm
 from urchin.models.time_mix import TimeMix
-
-DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 
 class StackConfig(Config, frozen=True, kw_only=True):

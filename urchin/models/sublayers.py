@@ -1,15 +1,18 @@
 """What the stacked models share: the norm, the matrix, the token shift and the channel mix."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import msgspec
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from urchin.dynamics.products import Precision, project
 
+DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Mask = Bool[Array, " time"] | None
 
 BLOCK = 128

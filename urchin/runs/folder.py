@@ -131,6 +131,10 @@ class Run:
         """The saved train states, oldest first."""
         return self._numbered("step_", "")
 
+    def unfinished_checkpoints(self) -> list[Path]:
+        """What saves that were killed have left behind."""
+        return list(self.path.glob("checkpoints/*.orbax-checkpoint-tmp*"))
+
     def _numbered(self, prefix: str, suffix: str) -> list[str]:
         # Orbax gives a checkpoint a longer name until it is whole.
         found = {p.name.removeprefix(prefix).removesuffix(suffix) for p in self.path.glob(f"checkpoints/{prefix}*")}

@@ -26,12 +26,9 @@ class Placement:
 
     def __post_init__(self) -> None:
         if self.devices != 1 and not 1 < self.devices <= jax.device_count():
-            raise UrchinError(f"{self.devices} devices were asked for, and JAX sees {jax.device_count()}.")
-
-    @property
-    def is_first_host(self) -> bool:
-        """Whether this is the process that goes on to evaluate and report."""
-        return is_first_host()
+            raise UrchinError(
+                f"{self.devices} devices were asked for, and JAX sees {jax.device_count()}. Lower --devices."
+            )
 
     def of_state(self, shapes: Any) -> Any:
         """A sharding for each array of a train state."""

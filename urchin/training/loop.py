@@ -179,6 +179,7 @@ def _save(run: Run, state: TrainState) -> float:
     began = time.monotonic()
     save_checkpoint(run.checkpoint(f"step_{int(state.step)}"), state)
     if is_first_host():
-        for name in run.resumable()[:-2]:
-            shutil.rmtree(run.checkpoint(name))
+        # Orbax clears what a killed save left only if that very checkpoint is written again.
+        for stale in [*map(run.checkpoint, run.resumable()[:-2]), *run.unfinished_checkpoints()]:
+            shutil.rmtree(stale)
     return time.monotonic() - began

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Real
 from urchin.data.batches import Batch
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.dynamics.config import Count
+from urchin.errors import UrchinError
 from urchin.losses.cross_entropy import cross_entropy
 from urchin.losses.exact import token_losses
 from urchin.losses.regularisers import branching_ratio, rate_penalty
@@ -54,6 +55,8 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
 
     def build(self, counts: Real[np.ndarray, " vocab"]) -> Objective:
         """The objective for a corpus with these token counts."""
+        if self.mode == "fused" and jax.default_backend() != "gpu":
+            raise UrchinError("The fused mode is a GPU kernel, and JAX sees no GPU. Use the serial mode.")
         sampler = RivalSampler(counts, self.rivals) if self.loss == "sampled" else None
 
         def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Metrics]:

@@ -7,7 +7,6 @@ import argparse
 from pathlib import Path
 
 from urchin.cli import options
-from urchin.cli.commands.eval import comma_separated
 
 _MOST_LISTED = 20
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="the folder that holds full_eval/")
     parser.add_argument(
         "--tasks",
-        type=comma_separated,
+        type=options.comma_separated,
         metavar="A,B",
         help="ranking tasks of any track, and `finetuned` (default: that, and the tasks of the run's own track)",
     )

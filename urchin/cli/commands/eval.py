@@ -12,20 +12,13 @@ from urchin.cli import options
 from urchin.errors import UrchinError
 
 
-def comma_separated(text: str) -> list[str]:
-    """An option's list of names."""
-    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
-        raise argparse.ArgumentTypeError("give at least one name")
-    return names
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The command's options."""
     parser.add_argument("run", type=Path, nargs="?", metavar="RUN", help="a run folder; --download alone needs none")
     parser.add_argument("--data", type=Path, metavar="DIR", help="the folder that holds full_eval/")
     parser.add_argument(
         "--tasks",
-        type=comma_separated,
+        type=options.comma_separated,
         metavar="A,B",
         help="blimp, blimp_supplement, ewok, entity_tracking_filtered, comps, global_piqa_parallel, "
         "global_piqa_nonparallel, reading (by default, all of those), aoa, glue (which fine-tunes), or all",

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from urchin.cli import options
-from urchin.cli.commands.eval import comma_separated
 from urchin.errors import UrchinError
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="DIR", help="the folder that holds full_eval/")
     add(
         "--tasks",
-        type=comma_separated,
+        type=options.comma_separated,
         metavar="A,B",
         help="of boolq, mnli, mrpc, multirc, qqp, rte, wsc (default: all)",
     )
@@ -32,7 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("your own task, in place of --data").add_argument
     add("--train", type=Path, metavar="FILE", help="the training rows: .jsonl, .csv or .tsv")
     add("--valid", type=Path, metavar="FILE", help="the rows that pick the best epoch and give the score")
-    add("--text", type=comma_separated, default=["text"], metavar="A[,B]", help="one or two columns (default: text)")
+    add(
+        "--text",
+        type=options.comma_separated,
+        default=["text"],
+        metavar="A[,B]",
+        help="one or two columns (default: text)",
+    )
     add("--label", default="label", metavar="COLUMN", help="the column of labels (default: label)")
     add("--name", default="own", help="the name to store the task under (default: own)")
     add = parser.add_argument_group("departures from the protocol, which the results record").add_argument

@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 
 from urchin.cli import options
-from urchin.cli.commands.eval import comma_separated
 from urchin.cli.multilingual import add_recipe
-from urchin.cli.training import config_of, placement_of, print_summary
+from urchin.cli.training import config_of, finish, placement_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(scoring)
     scoring.add_argument("--data", type=Path, required=True, metavar="DIR", help="the folder that holds multilingual/")
     scoring.add_argument(
-        "--tasks", type=comma_separated, metavar="A,B", help="only these, such as zhoblimp,sib200_nl,pos,meco_l1_en"
+        "--tasks",
+        type=options.comma_separated,
+        metavar="A,B",
+        help="only these, such as zhoblimp,sib200_nl,pos,meco_l1_en",
     )
     options.add_mode(scoring)
     options.add_json(scoring)
@@ -31,7 +33,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _train(args: argparse.Namespace) -> None:
-    from urchin.analysis.report import write_report
     from urchin.data.tokenizer import load_tokenizer
     from urchin.experiments import multilingual
 
@@ -40,12 +41,7 @@ def _train(args: argparse.Namespace) -> None:
     text = multilingual.mix_text(args.data, args.shares, args.words)
     tokenizer = args.tokenizer and load_tokenizer(args.tokenizer)
     trained = multilingual.train_multilingual(args.out, text, config, tokenizer, placement)
-    if not placement.is_first_host:
-        return
-    if suite:
-        print(multilingual.evaluate_multilingual(trained.path, suite), end="\n\n")
-    write_report(trained)
-    print_summary(trained)
+    finish(trained, multilingual.evaluate_multilingual, suite)
 
 
 def _evaluate(args: argparse.Namespace) -> None:

@@ -125,16 +125,12 @@ def _plan(args: argparse.Namespace) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     """Train the pilot, the grid and the held-back runs, then fit. Repeat the command to resume."""
-    import jax
-
     from urchin.experiments.scaling import open_study, prepare_text
     from urchin.training import Placement
 
-    if args.devices > jax.device_count():
-        raise UrchinError(f"JAX sees {jax.device_count()} device(s), not {args.devices}. Lower --devices.")
-    study = study_of(args)
+    placement, study = Placement(args.devices), study_of(args)
     text = prepare_text(study, args.data, args.dev, args.tokenizer)
-    folder = open_study(args.out, study, text, Placement(args.devices))
+    folder = open_study(args.out, study, text, placement)
     if args.cell is not None:
         folder.train_cell(args.cell)
         return print_json({"cell": args.cell}) if args.json else None

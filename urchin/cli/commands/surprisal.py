@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 from urchin.cli import options
-from urchin.cli.commands.eval import comma_separated
 from urchin.errors import UrchinError
 
 
@@ -24,7 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     layout.add_argument("--sentences", metavar="COLUMN", help="the column with a whole item in each row")
     layout.add_argument("--regions", metavar="COLUMN", help="the column with one word or region in each row")
     parser.add_argument(
-        "--item", type=comma_separated, default=[], metavar="A,B", help="the columns that tell one item from the next"
+        "--item",
+        type=options.comma_separated,
+        default=[],
+        metavar="A,B",
+        help="the columns that tell one item from the next",
     )
     parser.add_argument("--no-spaces", action="store_true", help="join the words without spaces, as in Chinese")
     options.add_mode(parser)

@@ -3,7 +3,7 @@
 import argparse
 
 from urchin.cli.strict import add_recipe
-from urchin.cli.training import config_of, placement_of, print_summary
+from urchin.cli.training import config_of, finish, placement_of
 
 add_arguments = add_recipe
 
@@ -11,7 +11,6 @@ add_arguments = add_recipe
 def run(args: argparse.Namespace) -> None:
     placement = placement_of(args)
 
-    from urchin.analysis.report import write_report
     from urchin.evaluation.tasks import require_data
     from urchin.experiments.evaluation import evaluate_run
     from urchin.experiments.strict import DEMO_SETTINGS, train_strict
@@ -20,9 +19,4 @@ def run(args: argparse.Namespace) -> None:
     if args.eval_data:
         require_data(args.eval_data)
     trained = train_strict(args.out, config, args.track, args.data, args.dev, args.demo, args.tokenizer, placement)
-    if not placement.is_first_host:
-        return
-    if args.eval_data:
-        print(evaluate_run(trained.path, args.eval_data), end="\n\n")
-    write_report(trained)
-    print_summary(trained)
+    finish(trained, evaluate_run, args.eval_data)

@@ -1,6 +1,7 @@
 """Fine-tuning tasks from tables: JSON Lines, CSV or TSV."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,7 @@ def read_task(
     templates = [Template("{}", (text,)) if isinstance(text, str) else text for text in texts]
     required = [*(column for template in templates for column in template.columns), label]
     tables = [read_table(path, required) for path in (train, valid)]
+    _require_one_spelling(tables[0], label)
     train_rows, valid_rows = (_examples(table, templates, label) for table in tables)
     task = Task(name, train_rows, valid_rows, protocol or Protocol())
     classes = task.classes
@@ -66,6 +68,17 @@ def read_official(
         return task
     note = f"{len(task.train):,} training rows are not the official data, which has {rows:,}."
     return dataclasses.replace(task, notes=(note,), partial=True)
+
+
+def _require_one_spelling(table: Table, column: str) -> None:
+    """`Yes` beside `yes`, or `1.0` beside `1`, would silently become a class of its own."""
+    first: dict[str, str] = {}
+    for row, label in enumerate(table.texts(column)):
+        if (earlier := first.setdefault(re.sub(r"(?<=\d)[.,]0+$", "", label.casefold()), label)) != label:
+            raise UrchinError(
+                f"{table.place(row)}: the label {label!r} is spelled {earlier!r} above. Spell them alike, or name "
+                "them further apart if they are two classes."
+            )
 
 
 def _examples(table: Table, templates: Sequence[Template], label: str) -> list[Example]:

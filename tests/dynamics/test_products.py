@@ -1,0 +1,53 @@
+"""`project` has derivative and batching rules of its own, so every transformation is checked against JAX's."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from urchin.dynamics import Parallel, Region, Serial, Synapse
+from urchin.dynamics.products import project
+from urchin.dynamics.shunting import ShuntingNeuron
+
+RNG = np.random.default_rng(0)
+X, W = jnp.float32(RNG.normal(size=(2, 3, 5, 4))), jnp.float32(RNG.normal(size=(3, 4, 6)))
+gradient = partial(jax.grad, argnums=(0, 1))
+
+TRANSFORMS = {
+    "one row": lambda f: gradient(f)(X[0, 0, 0], W[0]),
+    "nested batches": lambda f: gradient(lambda x, w: jax.vmap(jax.vmap(f, (1, None)), (0, None))(x, w).sum())(X, W[0]),
+    "each example's gradient": lambda f: jax.vmap(gradient(f), (0, None))(X[0], W[0]),
+    "an ensemble": lambda f: gradient(lambda x, w: jax.vmap(f, (None, 0))(x, w).sum())(X[0, 0], W),
+    "forward mode": lambda f: jax.jacfwd(f, 1)(X[0, 0], W[0]),
+    "second order": lambda f: jax.hessian(f, (0, 1))(X[0, 0], W[0]),
+}
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 3e-2)])
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_derivatives_are_those_of_a_plain_product(name, precision, tolerance):
+    def through(multiply):
+        return jax.jit(lambda: TRANSFORMS[name](lambda x, w: jnp.square(multiply(x, w)).sum()))()
+
+    found, expected = through(partial(project, precision=precision)), through(partial(jnp.matmul, precision="highest"))
+    for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max(), strict=True)
+
+
+@pytest.mark.parametrize("mode", [Serial(), Parallel()], ids=["serial", "parallel"])
+def test_synapses_that_reach_one_current_act_as_wider_ones_with_the_rest_masked(mode):
+    neuron = ShuntingNeuron(jnp.zeros(4), jnp.zeros(4))
+    strength, drive = jnp.float32(RNG.random((4, 12))), jnp.float32(RNG.normal(size=(9, 12)))
+
+    @partial(jax.jit, static_argnums=1)
+    @jax.value_and_grad
+    def loss(strength, columns):
+        mask = jnp.broadcast_to(jnp.arange(columns) < 4, (4, columns))
+        region = Region(neuron, Synapse(strength[:, :columns], jnp.arange(4) < 3, mask))
+        return jnp.square(mode(region, region.rest(), drive)[1].voltage).sum()
+
+    narrow, wide = loss(strength, 4), loss(strength, 12)
+    assert narrow[1].any()
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), narrow, wide)
