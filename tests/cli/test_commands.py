@@ -58,6 +58,11 @@ def test_generate_prints_the_prompt_and_its_continuation(finished_run, capsys):
         ("train --demo --set model.regon.neurons=3", "no setting model.regon"),
         ("train --demo --set optimiser.rate=-1", "optimiser.rate"),
         ("train --demo --set model.cells=3", "cells"),
+        ("train --demo --set optimiser.beta2=1", "optimiser.beta2"),
+        ("train --demo --set objective.draws=100000", "objective.draws"),
+        ("train --demo --set objective.rate_band=[0.9,0.1]", "lower rate first"),
+        ("train --demo --preset flagship --set model.inhibitory=1", "excitatory"),
+        ("score RUN x.txt --sweeps 1e12", "at most"),
         ("train --demo --devices 99", "99 devices"),
         ("train --demo --eval-data nowhere", "nowhere"),
         ("train --demo --tokenizer nowhere.json", "nowhere.json"),
@@ -105,7 +110,12 @@ def test_every_top_level_name_exists():
 
 
 @pytest.mark.parametrize(
-    ("option", "message"), [("--mode=fused", "sees no GPU"), ("--set=model.region.neurons=9000000", "Out of memory")]
+    ("option", "message"),
+    [
+        ("--mode=fused", "sees no GPU"),
+        ("--set=model.region.neurons=9000000", "Out of memory"),
+        ("--tokens=1e30", "fewer tokens"),
+    ],
 )
 def test_what_this_machine_cannot_do_ends_in_a_message(option, message, english_file, tmp_path, capsys):
     if jax.default_backend() != "cpu":
@@ -113,3 +123,11 @@ def test_what_this_machine_cannot_do_ends_in_a_message(option, message, english_
     with pytest.raises(SystemExit):
         main(["train", "--data", str(english_file), "--out", str(tmp_path), "--set=model.vocab_size=400", option])
     assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_surprisal_overwrites_only_a_table(own_run, english_file, capsys):
+    before = (own_run / "model.safetensors").read_bytes()
+    with pytest.raises(SystemExit):
+        main(["surprisal", str(own_run), str(english_file), "--out", str(own_run / "model.safetensors")])
+    assert "ends in .csv" in capsys.readouterr().err
+    assert (own_run / "model.safetensors").read_bytes() == before

@@ -5,6 +5,7 @@ import pytest
 
 from urchin.errors import UrchinError
 from urchin.evaluation.pairs import read_pairs
+from urchin.evaluation.stimuli import read_stimuli
 
 PAIRS = [["cats sleep, a lot", "cats sleeps"], ["None", "the café"]]
 FORMS = {
@@ -66,3 +67,12 @@ def test_results_never_replace_the_pairs(urchin, run, tmp_path):
     with pytest.raises(SystemExit):
         urchin("eval", run, "--pairs", tmp_path / "pairs.csv", "--out", tmp_path)
     assert (tmp_path / "pairs.csv").read_text() == "good,bad\nx,y"
+
+
+def test_a_pasted_no_break_space_is_read_as_a_space(tmp_path):
+    (tmp_path / "a.csv").write_text("item,word,good,bad\n1,the\u00a0cat,It\u00a0is.,It\u202fare.\n", encoding="utf-8")
+    assert [candidate.text for candidate in read_pairs([tmp_path / "a.csv"]).items[0].candidates] == [
+        "It is.",
+        "It are.",
+    ]
+    assert read_stimuli(tmp_path / "a.csv").items == [["the cat"]]

@@ -38,6 +38,11 @@ def read_fragments(path: str | Path, limit: int = -1) -> Iterator[str]:
         raise UrchinError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
 
 
+def with_plain_spaces(text: str) -> str:
+    """For typed or pasted items: a no-break space looks like a space, and a model would score it as a rare token."""
+    return text.replace("\u00a0", " ").replace("\u202f", " ")
+
+
 def format_suffix(path: Path) -> str:
     """The suffix that names a file's format: `.txt` for `A.TXT.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -11,6 +11,9 @@ from jaxtyping import Array, Bool, Float
 from urchin.dynamics.parallel import Timeline, settle, sweep_fixed
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
 from urchin.dynamics.serial import run_serial
+from urchin.errors import UrchinError
+
+MOST_SWEEPS = 2**17
 
 
 class Mode(eqx.Module):
@@ -71,7 +74,9 @@ class Parallel(Mode):
     def __check_init__(self) -> None:
         for name, count in (("sweeps", self.sweeps), ("chunk", self.chunk)):
             if count is not None and count < 1:
-                raise ValueError(f"{name} must be at least 1, not {count}.")
+                raise UrchinError(f"{name} must be at least 1, not {count}.")
+        if (self.sweeps or 0) > MOST_SWEEPS:
+            raise UrchinError(f"sweeps must be at most {MOST_SWEEPS:,}. Leave it out to sweep until nothing changes.")
 
     def run(
         self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from urchin.data.tables import read_table
-from urchin.data.text_files import format_suffix, read_lines
+from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.ranking import Candidate, Item, RankingTask
 
@@ -30,9 +30,11 @@ def read_pairs(paths: Sequence[str | Path], first: First = None) -> RankingTask:
     stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
     uses = Counter(stems)
     items = [
-        Item(stem if uses[stem] == 1 else file.as_posix(), (Candidate("", good), Candidate("", bad)))
+        Item(
+            stem if uses[stem] == 1 else file.as_posix(), tuple(Candidate("", with_plain_spaces(text)) for text in pair)
+        )
         for file, stem in zip(files, stems, strict=True)
-        for good, bad in (_from_table(file) if _is_table(file) else _from_lines(file, first))
+        for pair in (_from_table(file) if _is_table(file) else _from_lines(file, first))
     ]
     return RankingTask("pairs", items)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from urchin.data.tables import Table, read_table, write_csv
-from urchin.data.text_files import format_suffix, read_lines
+from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.surprisal import Surprisals
 
@@ -92,7 +92,7 @@ def _gather(table: Table, column: str, item: Sequence[str], check_sentences: boo
     if not names:
         raise UrchinError(f"{table.path}: no column tells one item from the next. Name it with --item COLUMN.")
     keys = list(zip(*(table.texts(name, allow_empty=True) for name in names), strict=True))
-    texts = table.texts(column, allow_empty=True)
+    texts = [with_plain_spaces(text) for text in table.texts(column, allow_empty=True)]
     positions, sentences = _cells(table, _POSITIONS, column), _cells(table, _SENTENCES, column)
     remedy = "Sort the rows by item and position, and name every column that tells items apart with --item A,B."
     items, seen = [], {}
@@ -107,7 +107,7 @@ def _gather(table: Table, column: str, item: Sequence[str], check_sentences: boo
         for earlier, row in itertools.pairwise(numbered):
             if int(positions[row]) < int(positions[earlier]):
                 raise UrchinError(f"{table.place(row)}: the position goes back within one item. {remedy}")
-        if check_sentences and len(rows) == 1 and sentences[rows[0]] not in ("", texts[rows[0]]):
+        if check_sentences and len(rows) == 1 and with_plain_spaces(sentences[rows[0]]) not in ("", texts[rows[0]]):
             raise UrchinError(
                 f"{table.place(rows[0])}: this row could be a sentence or one word of it. Say which column to "
                 "score, with --sentences COLUMN or --regions COLUMN."

@@ -150,6 +150,10 @@ def plan_training(config: TrainConfig, model: LanguageModelConfig, counts: np.nd
     per_step = config.batch_size * config.length
     epoch = math.ceil(counts.sum() / per_step)
     steps = math.ceil(config.tokens / per_step if config.tokens else round(config.epochs * epoch, 6)) or 1
+    if steps >= 2**31:
+        raise UrchinError(
+            f"That is {steps:.2g} steps, and a run can count {2**31:.2g}. Ask for fewer tokens or epochs."
+        )
     optimiser = config.optimiser.build(steps)
     if config.objective.stdp:
         optimiser = optax.chain(optimiser, config.objective.stdp.build())

@@ -14,6 +14,7 @@ from urchin.dynamics.neurons import tau_for
 from urchin.dynamics.products import Precision
 from urchin.dynamics.shunting import ShuntingNeuron
 from urchin.dynamics.wiring import Layout, Wiring
+from urchin.errors import UrchinError
 from urchin.models.contract import Config, Info, LanguageModel
 from urchin.models.heads import DenseHead, Head
 from urchin.models.hebbian import HebbianCells, HebbianState
@@ -141,6 +142,10 @@ class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
     feed_forward: Annotated[int, msgspec.Meta(ge=0)] = 0
     dropout: DropoutRate = 0.0
     precision: Precision = "float32"
+
+    def __post_init__(self) -> None:
+        if self.cells and not Layout(Wiring(), self.last_neurons or self.neurons, self.inhibitory).excitatory.any():
+            raise UrchinError("Hebbian cells hear excitatory neurons, and there are none: lower inhibitory")
 
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Flagship:
         """A new model that starts near `log_unigram`."""

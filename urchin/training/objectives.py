@@ -46,12 +46,16 @@ class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     sweeps: Count | None = None
     loss: Literal["exact", "sampled"] = "exact"
     rivals: Count = 1024
-    draws: Count = 1
+    draws: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 1
     products: Literal["float32", "bfloat16"] = "float32"
     rate_penalty: Weight = 0.0
     rate_band: tuple[float, float] = (0.05, 0.3)
     branching_penalty: Weight = 0.0
     stdp: STDPConfig | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rate_band[0] <= self.rate_band[1] <= 1:
+            raise UrchinError(f"rate_band is {list(self.rate_band)}: give the lower rate first, both from 0 to 1")
 
     def build(self, counts: Real[np.ndarray, " vocab"]) -> Objective:
         """The objective for a corpus with these token counts."""

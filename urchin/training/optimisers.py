@@ -13,6 +13,7 @@ from optax import contrib
 from urchin.dynamics.config import Count, Share
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
+Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 MATRICES = "weight", "strength", "projection"
 """How the names of matrices begin. Shapes cannot decide, since a stack of layers' vectors has two axes too."""
@@ -36,8 +37,8 @@ class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """
 
     rate: Positive = 2e-2
-    beta1: Share = 0.9
-    beta2: Share = 0.99
+    beta1: Decay = 0.9
+    beta2: Decay = 0.99
     weight_decay: Annotated[float, msgspec.Meta(ge=0)] = 0.01
     decay_vectors: bool = False
     warmup: Share = 0.05

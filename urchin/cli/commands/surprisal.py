@@ -42,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
     stimuli = read_stimuli(args.stimuli, args.sentences, args.regions, args.item)
     if args.out.exists() and args.out.samefile(args.stimuli):
         raise UrchinError(f"{args.out} holds the stimuli themselves. Choose another --out.")
+    if args.out.is_file() and args.out.suffix.lower() != ".csv" and not args.out.is_relative_to("/dev"):
+        raise UrchinError(f"{args.out} exists and is not a table. Give --out a file name that ends in .csv.")
     trained, joiner = load(args.run, args.checkpoint), "" if args.no_spaces else " "
     print(f"Read {len(stimuli.items):,} items: {stimuli.layout}.", file=sys.stderr)
     found = region_surprisals(trained.model, trained.tokenizer, stimuli.items, options.mode_of(args), joiner)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from urchin.data.tables import Table, read_table
+from urchin.data.text_files import with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.scores import MissingError
@@ -87,6 +88,6 @@ def _examples(table: Table, templates: Sequence[Template], label: str) -> list[E
 
 
 def _cells(table: Table, column: str) -> list[str]:
-    """JSON strings keep the white space around them, as in the official pipeline."""
+    """JSON strings keep their white space, as in the official pipeline."""
     cells = zip(table.values(column), table.texts(column, allow_empty=True), strict=True)
-    return [raw if table.delimiter is None and isinstance(raw, str) else text for raw, text in cells]
+    return [raw if table.delimiter is None and isinstance(raw, str) else with_plain_spaces(text) for raw, text in cells]
