@@ -2,13 +2,15 @@
 
     python -m benchmarks.spikegpt [--vocab-size V] [--width D] [--depth L]
 
-All three start from the same weights and take whole steps in float32: loss, gradient, clipping and AdamW. The compiled
-version compiles everything but the two loops over tokens, whose bodies it compiles; unrolled, they take too long.
+All three start from the same weights and take whole steps: loss, gradient, clipping and AdamW. As in the preset, the
+head's products are in bfloat16 and the rest in float32. The compiled version compiles everything but the two loops
+over tokens, whose bodies it compiles; unrolled, they take too long.
 """
 
 import argparse
 import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -20,9 +22,12 @@ from benchmarks.timing import measure
 from urchin.data.batches import Batch
 from urchin.models import SpikeGPTConfig
 from urchin.training import ObjectiveConfig, OptimiserConfig, TrainState, make_step
+from urchin.training.loop import compile_steps, stack_batches
 
 Weights = dict[str, Tensor]
 RATE = 1e-3
+STEPS = 3
+"""In a timed call. The training loop groups its steps likewise."""
 
 
 class Spike(torch.autograd.Function):
@@ -76,11 +81,12 @@ def channel_mix(w: Weights, x: Tensor) -> Tensor:
 
 
 def head_loss(w: Weights, x: Tensor, targets: Tensor) -> Tensor:
-    return functional.cross_entropy((norm(w, "last_norm", x) @ w["head.weight"].T).flatten(0, 1), targets.flatten())
+    logits = norm(w, "last_norm", x).bfloat16() @ w["head.weight"].bfloat16().T
+    return functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten())
 
 
-def torch_trainer(arrays: dict[str, np.ndarray], depth: int, batch: Batch, wrap: Callable) -> Callable[[], float]:
-    """One step of training, with each piece passed through `wrap`."""
+def torch_trainer(arrays: dict[str, np.ndarray], depth: int, batch: Batch, wrap: Callable) -> Callable[[int], float]:
+    """So many steps of training, with each piece passed through `wrap`."""
     outer = {name: torch.tensor(x, requires_grad=True) for name, x in arrays.items() if not name.startswith("blocks.")}
     stacked = {name.removeprefix("blocks."): x for name, x in arrays.items() if name not in outer}
     layers = [{name: torch.tensor(x[n], requires_grad=True) for name, x in stacked.items()} for n in range(depth)]
@@ -118,7 +124,7 @@ def torch_trainer(arrays: dict[str, np.ndarray], depth: int, batch: Batch, wrap:
         optimiser.step()
         return loss.item()
 
-    return step
+    return lambda count: [step() for _ in range(count)][-1]
 
 
 def main() -> None:
@@ -139,25 +145,26 @@ def main() -> None:
     arrays = {jax.tree_util.keystr(path, simple=True, separator="."): np.array(x) for path, x in leaves}
 
     optimiser = OptimiserConfig(rate=RATE, decay_vectors=True, warmup_steps=1, final=1.0).build(1000)
-    advance = jax.jit(make_step(ObjectiveConfig().build(np.ones(args.vocab_size)), optimiser), donate_argnums=0)
+    objective = ObjectiveConfig(products="bfloat16").build(np.ones(args.vocab_size))
+    advance, group = compile_steps(make_step(objective, optimiser)), jax.device_put(stack_batches([batch]))
     state = TrainState.new(model, optimiser, jax.random.key(0))
 
-    def urchin_step() -> float:
+    def urchin_steps(count: int) -> float:
         nonlocal state
-        state, metrics = advance(state, batch)
+        state, metrics, _ = advance(state, group, count)
         return float(metrics["objective"])
 
     steps = {
-        "urchin": urchin_step,
+        "urchin": urchin_steps,
         "PyTorch, eager": torch_trainer(arrays, args.depth, batch, lambda piece: piece),
         "PyTorch, compiled": torch_trainer(arrays, args.depth, batch, torch.compile),
     }
-    losses = {name: [step() for _ in range(2)] for name, step in steps.items()}
+    losses = {name: [step(1) for _ in range(2)] for name, step in steps.items()}
     for found in losses.values():  # the second loss also checks the gradient; rounding flips a few spikes
-        np.testing.assert_allclose(found, losses["urchin"], atol=2e-3)
-    timings = measure(steps, repeats=7)
+        np.testing.assert_allclose(found, losses["urchin"], atol=5e-3)
+    timings = measure({name: partial(step, STEPS) for name, step in steps.items()}, repeats=5)
     for name, timing in timings.items():
-        speed, ratio = math.prod(shape) / timing.median, timing.median / timings["urchin"].median
+        speed, ratio = STEPS * math.prod(shape) / timing.median, timing.median / timings["urchin"].median
         print(f"{name:18} {speed:7,.0f} tokens/s, {ratio:.2f} x the time, losses {np.round(losses[name], 4)}")
 
 
