@@ -50,7 +50,18 @@ ROWS = {
     | {name: FLAGSHIP.with_settings(settings) for name, settings in ABLATIONS.items()},
     "mechanisms": {name: TUNED.with_settings(settings) for name, settings in MECHANISMS.items()},
 }
-HEADER = "Model", "Parameters", "Training FLOPs", "Nats a token", "Bits a byte", "Rate", "Sweeps", "Minutes here"
+HEADER = (
+    "Model",
+    "Parameters",
+    "Training FLOPs",
+    "Nats a token",
+    "Bits a byte",
+    "Rate",
+    "Mean sweeps",
+    "Most sweeps",
+    "Tokens a second here",
+    "Minutes here",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +89,7 @@ def summary_of(out: Path, config: urchin.TrainConfig, train: Corpus, dev: Corpus
 
 
 def neural_row(config: urchin.TrainConfig, runs: list[dict[str, Any]]) -> list[str]:
-    """The figures of `HEADER` but the time. FLOPs are the exact loss's. Sweeps are the most in any window."""
+    """The figures of `HEADER` but the speed. FLOPs are the exact loss's."""
     size, regions = (
         count(config.model, config.objective.sweeps or 1),
         [part for run in runs for part in run["activity"]],
@@ -88,7 +99,8 @@ def neural_row(config: urchin.TrainConfig, runs: list[dict[str, Any]]) -> list[s
         f"{size.flops_per_token * runs[0]['tokens']:.1e}",
         *(mean_and_deviation([run[name] for run in runs], 3) for name in ("dev_nats_per_token", "dev_bits_per_byte")),
         f"{fmean(region['mean_rate'] for region in regions):.2f}" if regions else "",
-        str(max((region["max_sweeps"] for region in regions), default=0) or ""),
+        f"{fmean(region['mean_sweeps'] for region in regions):.1f}" if regions else "",
+        str(max((region["max_sweeps"] for region in regions), default="")),
     ]
 
 
@@ -98,7 +110,7 @@ def ngram_row(train: Corpus, dev: Corpus) -> list[str]:
     known, new = (tokenize(text, tokenizer) for text in (train, dev))
     losses = kneser_ney_losses(*(stream.window(0, len(stream))[1] for stream in (known, new)), tokenizer.vocab_size)
     bits = losses.sum() / math.log(2) / sum(file.bytes for file in new.files)
-    return ["", "", f"{losses.mean():.3f}", f"{bits:.3f}", "", ""]
+    return ["", "", f"{losses.mean():.3f}", f"{bits:.3f}", "", "", ""]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -118,8 +130,11 @@ def run(args: argparse.Namespace) -> None:
         if not args.untimed:
             steps[name] = training(config, Size(0, config.model.vocab_size, config.batch_size, config.length))
             tokens[name] = runs[0]["tokens"]
-    minutes = {timed.name: f"{tokens[timed.name] / timed.value / 60:.1f}" for timed in rates("training", steps, 3)}
-    print(table(HEADER, [[*row, minutes.get(row[0], "")] for row in rows]))
+    speeds = {
+        timed.name: [f"{round(timed.value, -2):,.0f}", f"{tokens[timed.name] / timed.value / 60:.1f}"]
+        for timed in rates("training", steps, repeats=3)
+    }
+    print(table(HEADER, [[*row, *speeds.get(row[0], ["", ""])] for row in rows]))
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ Callback = Callable[[int, dict[str, float]], None]
 """Called with the step and the row each time one is logged."""
 
 STEPS_PER_CALL = 32
-SECONDS_PER_CALL = 1.0
+SECONDS_PER_CALL = 3.0
 
 
 class Fitted(NamedTuple):
