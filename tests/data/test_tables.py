@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from urchin.data.tables import read_table, write_csv
+from urchin.data.csv_writing import write_csv
+from urchin.data.tables import read_table
 from urchin.errors import UrchinError
 
 REQUIRED = ["sentence_good", "loss"]

@@ -12,6 +12,7 @@ from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
 from urchin.experiments.language import Request, plan_training
+from urchin.models import LanguageModelConfig
 from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.classifier import load_classifier
 from urchin.runs.folder import FORMAT, Run

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der
 
-from urchin.data.tables import write_csv
+from urchin.data.csv_writing import write_csv
 from urchin.errors import UrchinError
 from urchin.scaling.bfgs import minimise
 from urchin.scaling.curves import Parabola, PowerLaw

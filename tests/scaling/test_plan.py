@@ -28,8 +28,8 @@ def test_every_laptop_cell_spends_its_budget_and_urchin_matches_rwkv():
 
 
 def test_a_cell_that_needs_more_text_than_there_is_is_refused():
-    with pytest.raises(UrchinError, match=r"width 40 at 1e\+13 FLOPs needs 26,919,936 tokens"):
-        plan(STUDIES["laptop"], corpus_tokens=20_000_000)
+    with pytest.raises(UrchinError, match=r"width 48 at 1e\+13 FLOPs needs 19,786,752 tokens"):
+        plan(STUDIES["laptop"], corpus_tokens=19_000_000)
 
 
 def test_budgets_alone_get_five_sizes_and_a_saved_study_loads_again(tmp_path, command):

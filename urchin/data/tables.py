@@ -1,11 +1,10 @@
-"""CSV, TSV and JSON Lines as people save them, and CSV that is safe to open in a spreadsheet."""
+"""CSV, TSV and JSON Lines as people save them."""
 
 import csv
-import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from urchin.data.atomic import write_atomically
 from urchin.data.numerals import conventions, read_number
 from urchin.data.text_files import format_suffix, read_fragments
 from urchin.errors import UrchinError
@@ -23,7 +21,6 @@ _Row = tuple[int, list[str]]
 _MOST_TITLE_ROWS = 20
 _MOST_KEYS = 1000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
 
 @dataclass(frozen=True)
@@ -136,26 +133,6 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
     if absent := _absent(required, table.columns):
         raise _lacks(path, absent, table.columns)
     return table
-
-
-def write_csv(path: str | Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Writes UTF-8 CSV atomically. None and NaN become empty cells.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left as they are.
-    """
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows(map(_cell, row) for row in rows)
-    write_atomically(path, text.getvalue())
-
-
-def _cell(value: Any) -> str:
-    if value is None or value != value:
-        return ""
-    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
-    is_formula = _FORMULA.match(text) and text != "-inf" and all(read_number(text, mark) is None for mark in ".,")
-    return "'" + text if is_formula else text
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from urchin.data.tables import Table, read_table, write_csv
+from urchin.data.csv_writing import write_csv
+from urchin.data.tables import Table, read_table
 from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.surprisal import Surprisals

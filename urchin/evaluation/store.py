@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from urchin.data.atomic import write_atomically
-from urchin.data.tables import write_csv
+from urchin.data.csv_writing import write_csv
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.evaluation.results import Results, with_averages
 from urchin.evaluation.scores import Score, Scored

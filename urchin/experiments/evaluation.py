@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from urchin.data.tables import write_csv
+from urchin.data.csv_writing import write_csv
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
 from urchin.evaluation.acquisition import score_acquisition

@@ -20,7 +20,7 @@ from urchin.data import hub
 from urchin.data.atomic import write_atomically
 from urchin.data.cache import tokenize
 from urchin.data.corpus import DEV_SHARE, Corpus, open_corpus
-from urchin.data.tables import write_csv
+from urchin.data.csv_writing import write_csv
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import DivergedError, UrchinError
