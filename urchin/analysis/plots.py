@@ -67,6 +67,14 @@ def plot_voltages(
     _label_tokens(axes, recording.labels[tokens])
 
 
+def plot_surprisal(axes: Axes, recording: Recording, tokens: slice = TOKENS) -> None:
+    """A bar for each token's surprisal."""
+    bits = recording.bits[tokens]
+    axes.stairs(bits, np.arange(len(bits) + 1) - 0.5, fill=True, color=PLAIN)
+    axes.set_ylabel("bits")
+    _label_tokens(axes, recording.labels[tokens])
+
+
 def plot_connectome(axes: Axes, recording: Recording, region: int = 0) -> None:
     """The signed lateral weights. The colours saturate at the largest hundredth."""
     weights = recording.regions[region].weights

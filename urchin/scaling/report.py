@@ -27,7 +27,7 @@ def write_report(path: str | Path, fit: StudyFit, runs: pd.DataFrame | None, pil
                 "Each accepted budget's vertex, and the fitted laws. A star is a held-back run."
             ) as figure:
                 left, right = figure.subplots(1, 2)
-                _plot_frontiers(left, right, fit)
+                plot_frontiers(left, right, fit)
         for arm, rows in by_arm(runs).items():
             page.heading(f"Arm: {arm}")
             _add_arm_plots(page, fit.arms[arm], fitted_rows(rows))
@@ -51,7 +51,7 @@ def _add_tables(page: Page, sections: Iterable[Section]) -> None:
 def _add_arm_plots(page: Page, fit: ArmFit, runs: pd.DataFrame) -> None:
     if fit.profiles:
         with page.figure("IsoFLOP profiles. A budget without a curve has no inner minimum.", height=4) as figure:
-            _plot_profiles(figure.subplots(), fit, runs)
+            plot_profiles(figure.subplots(), fit, runs)
     if surface := fit.surface:
         with page.figure("Each run's loss, and how far the surface misses it.") as figure:
             left, right = figure.subplots(1, 2)
@@ -70,7 +70,8 @@ def _add_arm_plots(page: Page, fit: ArmFit, runs: pd.DataFrame) -> None:
             figure.colorbar(dots)
 
 
-def _plot_profiles(axes: Axes, fit: ArmFit, runs: pd.DataFrame) -> None:
+def plot_profiles(axes: Axes, fit: ArmFit, runs: pd.DataFrame) -> None:
+    """One arm's loss against size at each budget, with the accepted parabolas."""
     colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(fit.profiles)))
     for profile, colour in zip(fit.profiles, colours, strict=True):
         own = runs.loc[runs["tier_flops"] == profile.flops]
@@ -83,7 +84,8 @@ def _plot_profiles(axes: Axes, fit: ArmFit, runs: pd.DataFrame) -> None:
     axes.legend(title="FLOPs", loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _plot_frontiers(sizes: Axes, losses: Axes, fit: StudyFit) -> None:
+def plot_frontiers(sizes: Axes, losses: Axes, fit: StudyFit) -> None:
+    """Each arm's best size and best loss against the budget. A star is a held-back run."""
     for index, (arm, found) in enumerate(fit.arms.items()):
         if found.frontier is None:
             continue
