@@ -102,7 +102,7 @@ def plot_frontiers(sizes: Axes, losses: Axes, fit: StudyFit) -> None:
             losses.plot(run.flops, run.loss, "*", color=colour, markersize=11)
     sizes.set(xscale="log", yscale="log", xlabel="FLOPs", ylabel="best size")
     losses.set(xscale="log", xlabel="FLOPs", ylabel="best loss (nats a token)")
-    sizes.legend(title="alpha")
+    sizes.legend(title="alpha", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _plot_pilot(curves: Axes, law: Axes, fit: PilotFit, pilot: pd.DataFrame) -> None:

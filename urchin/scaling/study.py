@@ -93,7 +93,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     warmup_steps: tuple[Count, Count] = (10, 2000)
     dev_words: Count = 100_000
     source: Source | None = None
-    flops_per_second: Positive = 1.5e10
+    flops_per_second: Positive = 3e10
 
     def __post_init__(self) -> None:
         flops = [budget.flops for budget in self.budgets]
