@@ -22,7 +22,6 @@ from urchin.dynamics.fused import Fused
 from urchin.errors import UrchinError
 from urchin.losses.cross_entropy import cross_entropy
 from urchin.losses.exact import token_losses
-from urchin.losses.fused import fused_token_losses
 from urchin.losses.sampling import RivalSampler
 from urchin.models import Urchin
 
@@ -55,21 +54,7 @@ def check_mode(size: Size, interpret: bool) -> float:
     return disagreement(*(eqx.filter_jit(eqx.filter_grad(partial(run, mode), has_aux=True))(inputs) for mode in modes))
 
 
-def check_loss(size: Size, interpret: bool) -> float:
-    """The fused loss's disagreement with the exact one, in values and gradients."""
-    size = size._replace(batch=1, length=min(size.tokens, 500))
-    targets = jnp.asarray(size.text()[1][0])
-
-    def run(loss: Callable[..., Array], inputs: PyTree) -> tuple[Array, Array]:
-        losses = loss(*inputs, targets)
-        return losses.mean(), losses
-
-    inputs = size.model().head, size.drive()[0]
-    losses = partial(fused_token_losses, interpret=interpret), token_losses
-    return disagreement(*(jax.jit(jax.grad(partial(run, loss), has_aux=True))(inputs) for loss in losses))
-
-
-def scoring(size: Size, modes: dict[str, Mode], fused_loss: Callable[..., Array] | None) -> Iterator[tuple[str, Work]]:
+def scoring(size: Size, modes: dict[str, Mode]) -> Iterator[tuple[str, Work]]:
     """One text at batch 1, as the paper measures it."""
     model, (tokens, targets) = size.model(), (jnp.asarray(ids[0]) for ids in size.text())
     heads = {"all logits": lambda head, features, _: head(features), "exact loss": token_losses}
@@ -79,19 +64,17 @@ def scoring(size: Size, modes: dict[str, Mode], fused_loss: Callable[..., Array]
         return head(model.head, model(model.rest(), tokens, mode=mode)[1], targets)
 
     for mode_name, mode in modes.items():
-        for head_name, head in (heads | ({"fused loss": fused_loss} if fused_loss else {})).items():
+        for head_name, head in heads.items():
             yield f"{mode_name}, {head_name}", Work(partial(score, mode, head, model, tokens, targets), size.length)
 
 
-def training(size: Size, modes: dict[str, Mode], fused_loss: Callable[..., Array] | None) -> Iterator[tuple[str, Work]]:
+def training(size: Size, modes: dict[str, Mode]) -> Iterator[tuple[str, Work]]:
     """Whole steps with AdamW and no regularisers, on one batch and one draw of rivals that are on the device."""
     sampler, weight = RivalSampler(size.counts(), 1024), jnp.full(size.tokens, 1 / size.tokens)
     losses = {
         "sampled loss": partial(cross_entropy, weight=weight, rivals=sampler(jax.random.key(0)), products="bfloat16"),
         "exact loss": partial(cross_entropy, weight=weight, products="bfloat16"),
     }
-    if fused_loss:
-        losses["fused loss"] = lambda *arguments: fused_loss(*arguments, precision="default").mean()
 
     def objective(mode: Mode, loss: Callable[..., Array], model: Urchin, tokens: Array, targets: Array) -> Array:
         features = jax.vmap(lambda row: model(model.rest(), row, mode=mode)[1])(tokens)
@@ -118,21 +101,20 @@ def run(args: argparse.Namespace) -> None:
     size, text, repeats = (Size(16, 64, 2, 8), 8, 1) if args.interpret else (Size(128, 16384, 256, 128), 2048, 7)
     print(f"{device.device_kind}, JAX {jax.__version__}" + (", emulated: the speeds mean nothing" * args.interpret))
 
-    checks = {"fused mode": check_mode, "fused loss": check_loss}
+    checks = {"fused mode": check_mode}
     errors = {name: _attempt(name, partial(check, size, args.interpret)) for name, check in checks.items()}
     passed = {name for name, error in errors.items() if error <= TOLERANCE}
     rows = [(name, f"{error:.1e}", "passed" if name in passed else "FAILED") for name, error in errors.items()]
     _show("Checks", table(("Kernel", "Largest relative error", ""), rows))
 
     modes = {"serial": Serial()} | ({"fused": Fused(args.interpret)} if "fused mode" in passed else {})
-    fused_loss = partial(fused_token_losses, interpret=args.interpret) if "fused loss" in passed else None
     cores = {name: Work(library_core(size, mode), size.tokens) for name, mode in (modes | _parallel(13)).items()}
     _show(f"The core alone, forward and backward: {size}", figure_table(rates("core", cores, repeats)))
     one_text = size._replace(batch=1, length=text)
     scoring_modes = modes | _parallel(24) | {"parallel until settled": Parallel()}
-    scored = rates("scoring", dict(scoring(one_text, scoring_modes, fused_loss)), repeats)
+    scored = rates("scoring", dict(scoring(one_text, scoring_modes)), repeats)
     _show(f"Scoring: {one_text}", figure_table(scored))
-    trained = rates("training", dict(training(size, modes, fused_loss)), repeats)
+    trained = rates("training", dict(training(size, modes)), repeats)
     _show(f"Training: {size}", figure_table(trained))
     _show("Aims", table(("", "Aim", "Measured", "With"), _aims(scored, trained)))
     if failed := sorted(errors.keys() - passed):

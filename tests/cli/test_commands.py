@@ -55,7 +55,7 @@ def test_generate_prints_the_prompt_and_its_continuation(finished_run, capsys):
         ("train --demo --epochs nan", "not a number above zero"),
         ("train --demo --tokens 1.5", "not a whole number"),
         ("train --demo --seed -1", "from 0"),
-        ("train --demo --set model.regon.neurons=3", "no setting model.regon"),
+        ("train --demo --set model.regon.neurons=3", "unknown field `model.regon`"),
         ("train --demo --set optimiser.rate=-1", "optimiser.rate"),
         ("train --demo --set model.cells=3", "cells"),
         ("train --demo --set optimiser.beta2=1", "optimiser.beta2"),

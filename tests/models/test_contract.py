@@ -13,7 +13,7 @@ from urchin.dynamics import Parallel, RegionConfig, Serial
 from urchin.models import (
     FlagshipConfig,
     GRUConfig,
-    LanguageModelConfig,
+    ModelConfig,
     RWKVConfig,
     SpikeGPTConfig,
     TransformerConfig,
@@ -33,7 +33,7 @@ TINY = {
     TransformerConfig: TransformerConfig(vocab_size=VOCAB, width=8, depth=2, heads=2, context=3),
     GRUConfig: GRUConfig(vocab_size=VOCAB, width=6, embedding_width=4, depth=2, tied=True, dropout=0.1),
 }
-every_architecture = pytest.mark.parametrize("kind", typing.get_args(LanguageModelConfig), ids=lambda k: k.__name__)
+every_architecture = pytest.mark.parametrize("kind", typing.get_args(ModelConfig), ids=lambda k: k.__name__)
 
 
 def random_model(config, rng):
@@ -101,4 +101,4 @@ def test_the_counted_total_is_the_models_leaves(kind):
 
 @every_architecture
 def test_a_stored_configuration_names_its_architecture(kind):
-    assert msgspec.json.decode(msgspec.json.encode(TINY[kind]), type=LanguageModelConfig) == TINY[kind]
+    assert msgspec.json.decode(msgspec.json.encode(TINY[kind]), type=ModelConfig) == TINY[kind]

@@ -1,18 +1,17 @@
 import json
-import typing
 from pathlib import Path
 
 import jax
-import msgspec
 import pytest
 from orbax.checkpoint.utils import TMP_DIR_SUFFIX
 
 import urchin
+from urchin.config import convert
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
 from urchin.experiments.language import Request, plan_training
-from urchin.models import LanguageModelConfig
+from urchin.models import ModelConfig
 from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.classifier import load_classifier
 from urchin.runs.folder import FORMAT, Run
@@ -100,7 +99,10 @@ def test_a_run_that_fails_at_once_does_not_block_the_corrected_one(tmp_path, eng
         (lambda run: (run / "run.json").write_text("{"), "Cannot read .*run.json"),
         (lambda run: (run / "model.safetensors").write_bytes(b"short"), "model.safetensors is missing or damaged"),
         (lambda run: edit(run / "model.json", lambda r: r["model"]["region"].update(neurons=9)), "embedding is"),
-        (lambda run: edit(run / "model.json", lambda r: r["model"].update(kind="os.system")), "Invalid value"),
+        (
+            lambda run: edit(run / "model.json", lambda r: r["model"].update(kind="os.system")),
+            "tag .os.system",
+        ),
         (lambda run: train_tokenizer(Corpus.from_texts(["other text"]), 300).save(run), "not the one"),
     ],
 )
@@ -113,10 +115,10 @@ def test_damage_is_named(own_run, damage, message):
 def test_every_architecture_keeps_the_stored_names_and_shapes_of_its_arrays():
     stored = json.loads((STORED / "architectures-1.json").read_text(encoding="utf-8"))
     for record in stored:
-        config = msgspec.convert(record["model"], LanguageModelConfig)
+        config = convert(record["model"], ModelConfig)
         arrays = named_arrays(jax.eval_shape(config.build, jax.random.key(0)))
         assert {name: list(array.shape) for name, array in arrays.items()} == record["arrays"]
-    assert len({record["model"]["kind"] for record in stored}) == len(typing.get_args(LanguageModelConfig))
+    assert len({record["model"]["kind"] for record in stored}) == 6
 
 
 @pytest.mark.parametrize("name", ["rate [0.1]", "back\\slash", "gs:", "100% #1?"])

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import msgspec
 from jaxtyping import Array, Float
 
+from urchin.config import Config
 from urchin.dynamics.neurons import LIF, softplus
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.plasticity import Tokens
 
 
-class Adaptation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Adaptation(Config, frozen=True, kw_only=True):
     """The constants of an adaptive threshold.
 
     Args:

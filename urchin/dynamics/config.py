@@ -1,13 +1,13 @@
 """A region's description, as a run folder stores it, and its starting weights."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import msgspec
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from urchin.config import Config, Count, Share
 from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.neurons import LIF, tau_for
 from urchin.dynamics.plasticity import ShortTermPlasticity
@@ -16,9 +16,6 @@ from urchin.dynamics.surrogates import SURROGATES
 from urchin.dynamics.synapses import Synapse
 from urchin.dynamics.wiring import Layout, Wiring
 from urchin.errors import UrchinError
-
-Count = Annotated[int, msgspec.Meta(ge=1)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 def evenly_spread(neurons: int) -> Float[Array, " n"]:
@@ -32,7 +29,7 @@ def balancing_gains(layout: Layout) -> Float[Array, " n"]:
     return jnp.where(layout.excitatory, 1, max(exciting, 1) / max(len(layout.excitatory) - exciting, 1))
 
 
-class RegionConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RegionConfig(Config, frozen=True, kw_only=True):
     """A region of LIF neurons.
 
     Args:

@@ -5,12 +5,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from urchin.dynamics.kernel_scan import kernel_scan
 from urchin.dynamics.modes import Mode
 from urchin.dynamics.past import Variables
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
 from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
+from urchin.kernels.scan import kernel_scan
 
 MAX_LATERAL_WEIGHTS = 128 * 128
 """64 KiB in float32: a quarter of a multiprocessor's registers."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import msgspec
 from jaxtyping import Array, Float
 
+from urchin.config import Config
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.synapses import Synapse
 
@@ -17,7 +18,7 @@ Tokens = Annotated[float, msgspec.Meta(ge=1, le=1000)]
 PAPER_JUMP = 1.5
 
 
-class ShortTermPlasticity(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ShortTermPlasticity(Config, frozen=True, kw_only=True):
     """The constants of a facilitating and depressing synapse. The defaults facilitate.
 
     Args:

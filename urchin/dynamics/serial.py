@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Float, PyTree
 
 from urchin.dynamics.loops import scan_tokens
 from urchin.dynamics.past import Variables
-from urchin.dynamics.products import linear_product
 from urchin.dynamics.region import Activity, Region, RegionState, Settling, Weights, add_lateral, transmit
+from urchin.kernels.matmul import linear_product
 
 Trace = tuple[Array, Array, Variables]
 """Spikes, voltage and variables."""

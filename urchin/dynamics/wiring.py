@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
+from urchin.config import Config
 from urchin.errors import UrchinError
 
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
-class Wiring(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Wiring(Config, frozen=True, kw_only=True):
     """The topology. A synapse exists only where `blocks`, `density` and `matrix` all allow it.
 
     A population is named by its region's number, its kind, or both: `"0"`, `"E"`, `"1I"`. `"all"` is every neuron.

@@ -22,7 +22,7 @@ from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import Track
 from urchin.errors import UrchinError
 from urchin.experiments.presets import PRESETS, TrainConfig
-from urchin.models import LanguageModelConfig, count_parameters
+from urchin.models import ModelConfig, count_parameters
 from urchin.runs import language
 from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
@@ -145,7 +145,7 @@ def train_language_model(
     return run
 
 
-def plan_training(config: TrainConfig, model: LanguageModelConfig, counts: np.ndarray) -> Plan:
+def plan_training(config: TrainConfig, model: ModelConfig, counts: np.ndarray) -> Plan:
     """What `fit` needs, for a text with these token counts."""
     per_step = config.batch_size * config.length
     epoch = math.ceil(counts.sum() / per_step)

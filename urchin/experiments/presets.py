@@ -1,29 +1,25 @@
 """Everything that decides a language model's training, and the named settings."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import msgspec
 
+from urchin.config import Config, Count, Positive
 from urchin.dynamics import RegionConfig
-from urchin.dynamics.config import Count
-from urchin.errors import UrchinError
 from urchin.models import (
     FlagshipConfig,
     GRUConfig,
-    LanguageModelConfig,
+    ModelConfig,
     RWKVConfig,
     SpikeGPTConfig,
     TransformerConfig,
     UrchinConfig,
 )
 from urchin.training.objectives import ObjectiveConfig
-from urchin.training.optimisers import OptimiserConfig, Positive
-
-Settings = TypeVar("Settings", bound=msgspec.Struct)
+from urchin.training.optimisers import OptimiserConfig
 
 
-class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TrainConfig(Config, frozen=True, kw_only=True):
     """How to train a language model. With the text and the tokenizer, it decides the weights.
 
     Args:
@@ -38,7 +34,7 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         seed: Decides the starting weights, the order of the windows and every other draw.
     """
 
-    model: LanguageModelConfig = UrchinConfig()
+    model: ModelConfig = UrchinConfig()
     objective: ObjectiveConfig = ObjectiveConfig()
     optimiser: OptimiserConfig = OptimiserConfig()
     batch_size: Count = 32
@@ -47,29 +43,6 @@ class TrainConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     epochs: Positive = 10.0
     tokens: Count | None = None
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
-
-    def with_settings(self, settings: Mapping[str, Any]) -> "TrainConfig":
-        """A checked copy with some fields changed, named by their paths: `{"model.region.neurons": 256}`."""
-        return with_settings(self, settings)
-
-
-def with_settings(config: Settings, settings: Mapping[str, Any]) -> Settings:
-    """`TrainConfig.with_settings` for any configuration."""
-    tree = msgspec.json.decode(msgspec.json.encode(config))
-    for path, value in settings.items():
-        *parents, name = path.split(".")
-        node = tree
-        for parent in parents:
-            if node.get(parent, {}) is None:
-                node[parent] = {}
-            if not isinstance(node.get(parent), dict):
-                raise UrchinError(f"There is no setting {path}. Beside {parent} stand: {', '.join(node)}.")
-            node = node[parent]
-        node[name] = msgspec.to_builtins(value)
-    try:
-        return msgspec.convert(tree, type(config), strict=False)
-    except msgspec.ValidationError as error:
-        raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '')}.") from error
 
 
 # SpikeGPT's published optimiser, at a rate that suits this size.

@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -13,11 +13,10 @@ import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from urchin.analysis.report import write_report
+from urchin.config import Config, Count, Positive
 from urchin.data.patches import Form, Patcher
 from urchin.data.timeseries import Cases, as_series
-from urchin.dynamics.config import Count
 from urchin.errors import UrchinError
-from urchin.experiments import presets
 from urchin.models import count_parameters
 from urchin.models.classifier import SeriesClassifierConfig
 from urchin.runs.classifier import KIND, Description, TrainedClassifier
@@ -25,14 +24,13 @@ from urchin.runs.files import write_json
 from urchin.runs.folder import Run
 from urchin.training import Callback, OptimiserConfig, TrainState, fit, make_step
 from urchin.training.classification import ClassifierObjective, Draws, Labelled
-from urchin.training.optimisers import Positive
 from urchin.training.step import Step
 
 TOKENS = 16
 PAPER_SEEDS = 5
 
 
-class ClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ClassifierConfig(Config, frozen=True, kw_only=True):
     """How to train a classifier. With the cases, it decides the weights.
 
     Args:
@@ -56,10 +54,6 @@ class ClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     batch_size: Count = 32
     steps: Count = 400
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
-
-    def with_settings(self, settings: Mapping[str, Any]) -> "ClassifierConfig":
-        """A checked copy with some fields changed, named by their paths: `{"model.region.neurons": 64}`."""
-        return presets.with_settings(self, settings)
 
 
 class Request(msgspec.Struct, frozen=True):

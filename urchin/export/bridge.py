@@ -10,11 +10,11 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import msgspec
 import numpy as np
 from jaxtyping import Array
 
-from urchin.models import LanguageModel, LanguageModelConfig
+from urchin.config import convert
+from urchin.models import LanguageModel, ModelConfig
 from urchin.runs.exported import CONFIG, checkpoint_folder, require_format
 from urchin.runs.weights import named_arrays, with_arrays
 
@@ -46,7 +46,7 @@ class Bridge:
         logits: (features [rows, width]) to logits [rows, vocabulary].
     """
 
-    def __init__(self, config: LanguageModelConfig) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         self._config, self._like = config, eqx.filter_eval_shape(config.build, jax.random.key(0))
         self.names = list(named_arrays(self._like))
         self.features = Function(functools.partial(self._features, None))
@@ -70,7 +70,7 @@ class Bridge:
 def bridge_for(version: int | None, model: dict[str, Any]) -> Bridge:
     """The bridge for a configuration's `urchin_format` and `urchin_model`. Equal ones share their compiled code."""
     require_format(version, CONFIG)
-    return _cached_bridge(msgspec.convert(model, LanguageModelConfig))
+    return _cached_bridge(convert(model, ModelConfig))
 
 
 def local_revision(source: str | Path, revision: str | None) -> str | Path:

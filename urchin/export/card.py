@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from urchin.analysis.pages import format_value
-from urchin.models import LanguageModelConfig
+from urchin.models import ModelConfig
 
 _FIGURES = ("parameters", "track", "words", "epochs", "tokens", "dev_bits_per_byte", "lossless_tokenizer")
 _CARD = """---
@@ -55,7 +55,7 @@ This is a small research model. It is not tuned to follow instructions, and may 
 """
 
 
-def model_card(name: str, model: LanguageModelConfig, summary: Mapping[str, Any], checkpoints: list[str]) -> str:
+def model_card(name: str, model: ModelConfig, summary: Mapping[str, Any], checkpoints: list[str]) -> str:
     """The text of README.md."""
     figures = {key.replace("_", " "): format_value(summary[key]) for key in _FIGURES if summary.get(key) is not None}
     return _CARD.format(

@@ -1,11 +1,10 @@
 """Models behind one contract: (state, inputs, masks) to (state, features, info), plus a head."""
 
-from urchin.models.contract import Info, LanguageModel, count_parameters
+from urchin.models.contract import Info, LanguageModel, ModelConfig, count_parameters
 from urchin.models.counts import Counts, count
 from urchin.models.flagship import FlagshipConfig
 from urchin.models.gru import GRUConfig
 from urchin.models.heads import DenseHead, Head
-from urchin.models.registry import LanguageModelConfig
 from urchin.models.spikegpt import RWKVConfig, SpikeGPTConfig, TransformerConfig
 from urchin.models.urchin import Urchin, UrchinConfig
 
@@ -17,7 +16,7 @@ __all__ = [
     "Head",
     "Info",
     "LanguageModel",
-    "LanguageModelConfig",
+    "ModelConfig",
     "RWKVConfig",
     "SpikeGPTConfig",
     "TransformerConfig",

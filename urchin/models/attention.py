@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from urchin.dynamics import Mode
-from urchin.dynamics.products import Precision, product
+from urchin.kernels.matmul import Precision, product
 from urchin.models.sublayers import Linear, Mask, scan_blocks
 
 

@@ -3,9 +3,9 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import msgspec
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from urchin.config import Config
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
 from urchin.models.contract import Info
 from urchin.models.sublayers import DropoutRate, dropout, standardise
@@ -56,7 +56,7 @@ class SeriesClassifier(eqx.Module):
         return Progress(region, total, count), self.head(total / jnp.maximum(count, 1)), Info((activity,))
 
 
-class SeriesClassifierConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class SeriesClassifierConfig(Config, frozen=True, kw_only=True):
     """The classifier, apart from the sizes that the data decide.
 
     Args:

@@ -6,15 +6,11 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import msgspec
 from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray, PyTree
 
+from urchin.config import Config, Count
 from urchin.dynamics import Activity, Mode, Region, Serial
 from urchin.models.heads import Head
-
-
-class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
-    """The base of every architecture's description. It is stored as JSON, so loading it runs no code."""
 
 
 class Info(eqx.Module):
@@ -66,6 +62,20 @@ class LanguageModel(eqx.Module):
         `valid` and `reset` mean what they mean to a `Mode`. Features under padding are finite and meaningless.
         A `key` switches on dropout, for training.
         """
+
+
+class ModelConfig(Config, frozen=True, kw_only=True, tag=None):
+    """An architecture's description, as a run folder stores it. Subclass it, or any architecture's, and write `build`.
+
+    Args:
+        vocab_size: The number of tokens.
+    """
+
+    vocab_size: Count = 16384
+
+    def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> LanguageModel:
+        """A new model. `log_unigram` is the training text's log frequencies, from which a head may start."""
+        raise NotImplementedError(f"{type(self).__name__} needs build(key, log_unigram=None).")
 
 
 def count_parameters(model: PyTree) -> int:

@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 import equinox as eqx
 import jax
 
-from urchin.models.contract import count_parameters
+from urchin.models.contract import ModelConfig, count_parameters
 from urchin.models.flagship import FlagshipConfig
-from urchin.models.registry import LanguageModelConfig
 from urchin.models.spikegpt import StackConfig, TransformerConfig
 from urchin.models.sublayers import BLOCK
 
@@ -33,7 +32,7 @@ class Counts(NamedTuple):
     flops_per_token: int
 
 
-def count(config: LanguageModelConfig, sweeps: int = 1) -> Counts:
+def count(config: ModelConfig, sweeps: int = 1) -> Counts:
     """Count a model without making its weights.
 
     Args:

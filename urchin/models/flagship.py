@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import msgspec
 from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
+from urchin.config import Count, Share
 from urchin.dynamics import Activity, Mode, Region, RegionState, Serial, Synapse
-from urchin.dynamics.config import Count, Share, balancing_gains, evenly_spread
+from urchin.dynamics.config import balancing_gains, evenly_spread
 from urchin.dynamics.neurons import tau_for
-from urchin.dynamics.products import Precision
 from urchin.dynamics.shunting import ShuntingNeuron
 from urchin.dynamics.wiring import Layout, Wiring
 from urchin.errors import UrchinError
-from urchin.models.contract import Config, Info, LanguageModel
+from urchin.kernels.matmul import Precision
+from urchin.models.contract import Info, LanguageModel, ModelConfig
 from urchin.models.heads import DenseHead, Head
 from urchin.models.hebbian import HebbianCells, HebbianState
 from urchin.models.sublayers import DropoutRate, Linear, Mask, Norm, dropout
@@ -112,7 +113,7 @@ class Flagship(LanguageModel):
         return tuple(states), self.last_norm(x), Info(tuple(activities))
 
 
-class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
+class FlagshipConfig(ModelConfig, frozen=True, kw_only=True, tag="flagship"):
     """URCHIN's size, spent on neurons instead of a second vocabulary matrix.
 
     Args:
@@ -130,7 +131,6 @@ class FlagshipConfig(Config, frozen=True, kw_only=True, tag="flagship"):
         precision: Of the products between regions. Lateral currents and states stay in float32.
     """
 
-    vocab_size: Count = 16384
     width: Count = 208
     depth: Count = 2
     neurons: Count = 256

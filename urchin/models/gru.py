@@ -5,11 +5,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer, PRNGKeyArray
 
+from urchin.config import Count
 from urchin.dynamics import Mode, Serial
-from urchin.dynamics.config import Count
 from urchin.dynamics.loops import scan_tokens
-from urchin.dynamics.products import product, project
-from urchin.models.contract import Config, Info, LanguageModel
+from urchin.kernels.matmul import product, project
+from urchin.models.contract import Info, LanguageModel, ModelConfig
 from urchin.models.heads import DenseHead, Head
 from urchin.models.sublayers import DropoutRate, Mask, dropout
 
@@ -77,7 +77,7 @@ class GRU(LanguageModel):
         return tuple(after), x if self.projection is None else project(x, self.projection), Info()
 
 
-class GRUConfig(Config, frozen=True, kw_only=True, tag="gru"):
+class GRUConfig(ModelConfig, frozen=True, kw_only=True, tag="gru"):
     """A GRU with URCHIN's normalised embedding and unigram start, so that only the core differs.
 
     Args:
@@ -89,7 +89,6 @@ class GRUConfig(Config, frozen=True, kw_only=True, tag="gru"):
         dropout: The share of the embedding and of each layer's output that training drops.
     """
 
-    vocab_size: Count = 16384
     width: Count = 128
     embedding_width: Count = 128
     depth: Count = 1

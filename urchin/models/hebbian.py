@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from urchin.dynamics.products import Precision, product
+from urchin.kernels.matmul import Precision, product
 from urchin.models.sublayers import Linear, Mask, scan_blocks, shift, standardise
 
 

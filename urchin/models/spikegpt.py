@@ -4,19 +4,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from urchin.config import Count
 from urchin.dynamics import Region
-from urchin.dynamics.config import Count
-from urchin.dynamics.products import Precision
 from urchin.errors import UrchinError
+from urchin.kernels.matmul import Precision
 from urchin.models.attention import Attention
-from urchin.models.contract import Config
+from urchin.models.contract import ModelConfig
 from urchin.models.heads import DenseHead
 from urchin.models.stack import Block, HardResetLIF, Stack
 from urchin.models.sublayers import ChannelMix, DropoutRate, Norm
 from urchin.models.time_mix import TimeMix
 
 
-class StackConfig(Config, frozen=True, kw_only=True):
+class StackConfig(ModelConfig, frozen=True, kw_only=True, tag=None):
     """What SpikeGPT, RWKV and the Transformer have in common.
 
     Args:
@@ -29,7 +29,6 @@ class StackConfig(Config, frozen=True, kw_only=True):
         rematerialise: Keep only each layer's input for the backward pass, and compute the layer again.
     """
 
-    vocab_size: Count = 16384
     width: Count = 112
     depth: Count = 3
     tied: bool = False

@@ -10,7 +10,7 @@ import msgspec
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from urchin.dynamics.products import Precision, project
+from urchin.kernels.matmul import Precision, project
 
 DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Mask = Bool[Array, " time"] | None

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
 from urchin.dynamics.loops import scan_tokens
-from urchin.dynamics.products import Precision
+from urchin.kernels.matmul import Precision
 from urchin.models.sublayers import Linear, Mask, blend, shift, starting_shares
 
 NOTHING = -1e38

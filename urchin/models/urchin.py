@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
-from urchin.dynamics.config import Count
-from urchin.models.contract import Config, Info, LanguageModel
+from urchin.models.contract import Info, LanguageModel, ModelConfig
 from urchin.models.factored_head import FactoredHead
 from urchin.models.heads import DenseHead, Head
 
@@ -45,7 +44,7 @@ class Urchin(LanguageModel):
         return state, self.ports.features(activity.voltage), Info((activity,))
 
 
-class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
+class UrchinConfig(ModelConfig, frozen=True, kw_only=True, tag="urchin"):
     """URCHIN as published.
 
     Args:
@@ -55,7 +54,6 @@ class UrchinConfig(Config, frozen=True, kw_only=True, tag="urchin"):
         head: `"factored"` samples and trains far faster than the published dense head, at some cost in loss.
     """
 
-    vocab_size: Count = 16384
     region: RegionConfig = RegionConfig()
     gain: float = 1.0
     head: Literal["dense", "factored"] = "dense"

@@ -9,7 +9,7 @@ import msgspec
 
 from urchin.data.tokenizer import load_tokenizer
 from urchin.errors import UrchinError
-from urchin.models import LanguageModelConfig
+from urchin.models import ModelConfig
 from urchin.runs.files import read_json
 from urchin.runs.text_model import TextModel
 from urchin.runs.weights import load_weights
@@ -23,7 +23,7 @@ class _Version(msgspec.Struct):
 
 
 class _Description(msgspec.Struct):
-    urchin_model: LanguageModelConfig
+    urchin_model: ModelConfig
 
 
 def is_exported(source: str | Path) -> bool:

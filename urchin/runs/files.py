@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from urchin.config import convert
 from urchin.data.atomic import write_atomically
 from urchin.errors import UrchinError
 
@@ -17,6 +18,6 @@ def write_json(path: Path, value: Any) -> None:
 def read_json(path: Path, kind: Any = Any) -> Any:
     """Read JSON as the type `kind`, checking every field."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
+        return convert(msgspec.json.decode(path.read_bytes()), kind)
     except (OSError, msgspec.DecodeError) as error:
         raise UrchinError(f"Cannot read {path}: {error}. Restore it from a copy.") from error

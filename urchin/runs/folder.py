@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from urchin.config import convert
 from urchin.data.atomic import write_atomically
 from urchin.errors import UrchinError
 from urchin.runs.files import read_json, write_json
@@ -89,7 +90,7 @@ class Run:
     def config(self, kind: type[Settings]) -> Settings:
         """The settings that the run was started with, as `kind` (`dict` for plain JSON)."""
         try:
-            return msgspec.convert(read_json(self.path / "run.json", _Record).config, kind)
+            return convert(read_json(self.path / "run.json", _Record).config, kind)
         except msgspec.ValidationError as error:
             raise UrchinError(f"{self.path / 'run.json'} does not hold the expected settings: {error}.") from error
 

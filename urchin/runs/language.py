@@ -1,5 +1,6 @@
 """What a language model's run folder holds beside its weights."""
 
+from functools import partial
 from pathlib import Path
 
 import equinox as eqx
@@ -12,7 +13,7 @@ from jaxtyping import Int
 from urchin.data.atomic import write_atomically
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.errors import UrchinError
-from urchin.models import LanguageModelConfig
+from urchin.models import ModelConfig
 from urchin.runs.files import read_json, write_json
 from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
@@ -24,11 +25,11 @@ KIND = "language"
 class Description(msgspec.Struct, frozen=True):
     """model.json: the architecture, and the fingerprint of the tokenizer that belongs to it."""
 
-    model: LanguageModelConfig
+    model: ModelConfig
     tokenizer: str
 
 
-def describe(run: Run, model: LanguageModelConfig, tokenizer: Tokenizer, counts: Int[np.ndarray, " vocab"]) -> None:
+def describe(run: Run, model: ModelConfig, tokenizer: Tokenizer, counts: Int[np.ndarray, " vocab"]) -> None:
     """Store the architecture, the tokenizer and the training text's token counts."""
     tokenizer.save(run.path)
     write_atomically(run.path / "token_counts.safetensors", safetensors.numpy.save({"counts": counts}))
@@ -40,7 +41,7 @@ def is_described(run: Run) -> bool:
     return (run.path / "model.json").exists()
 
 
-def read_description(run: Run) -> tuple[LanguageModelConfig, Tokenizer]:
+def read_description(run: Run) -> tuple[ModelConfig, Tokenizer]:
     """The run's architecture and tokenizer."""
     if run.kind != KIND:
         raise UrchinError(
@@ -66,7 +67,8 @@ def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextMode
     config, tokenizer = read_description(run)
     like = eqx.filter_eval_shape(lambda: config.build(jax.random.key(0)))
     if checkpoint is None and run.weights.exists():
-        return TextModel(load_weights(run.weights, like), tokenizer)
+        earlier = {name: partial(load_text_model, run.path, name) for name in run.milestones()}
+        return TextModel(load_weights(run.weights, like), tokenizer, config, token_counts(run), earlier, run)
     saved = run.milestones() + run.resumable()
     if checkpoint is None or checkpoint not in saved:
         problem = (
@@ -77,4 +79,5 @@ def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextMode
     from urchin.runs.checkpoints import load_checkpoint  # Orbax is slow to import
 
     within = "model." if checkpoint in run.resumable() else ""
-    return TextModel(load_checkpoint(run.checkpoint(checkpoint), like, within), tokenizer)
+    model = load_checkpoint(run.checkpoint(checkpoint), like, within)
+    return TextModel(model, tokenizer, config, token_counts(run), run=run)

@@ -4,7 +4,7 @@ import codecs
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
 from urchin.inference.generation import Sampling, generate
 from urchin.inference.scoring import WINDOW, Piece, score_stream
-from urchin.models import LanguageModel
+from urchin.models import LanguageModel, ModelConfig
+from urchin.runs.folder import Run
 
 
 class Surprisal(NamedTuple):
@@ -54,12 +55,25 @@ class Score:
     files: dict[str, float]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TextModel:
-    """What `urchin.load` returns for a language model. `model` is a plain Equinox module."""
+    """A language model and its tokenizer. Scoring, evaluation, fine-tuning, reports and exports all take one.
+
+    Args:
+        model: A plain Equinox module.
+        tokenizer: The one that it was trained with.
+        config: What builds a model of this form. Saving needs it.
+        token_counts: How often each token occurs in the training text.
+        checkpoints: The model at earlier counts of words seen, in order, such as `chck_10M`. Call one to load it.
+        run: The folder that it was trained in, with the learning curve and the summary.
+    """
 
     model: LanguageModel
     tokenizer: Tokenizer
+    config: ModelConfig | None = None
+    token_counts: Integer[np.ndarray, " vocab"] | None = None
+    checkpoints: Mapping[str, Callable[[], "TextModel"]] = dataclasses.field(default_factory=dict)
+    run: Run | None = None
 
     def __post_init__(self) -> None:
         if self.model.head.vocab_size < self.tokenizer.vocab_size:

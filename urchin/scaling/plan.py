@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from urchin.dynamics import RegionConfig
 from urchin.errors import UrchinError
-from urchin.models import LanguageModelConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig, UrchinConfig
+from urchin.models import ModelConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig, UrchinConfig
 from urchin.models.counts import Counts, count
 from urchin.scaling.rates import RateLaw
 from urchin.scaling.study import Arm, Study
@@ -22,7 +22,7 @@ class Cell:
     arm: Arm
     budget: float | None
     width: int
-    model: LanguageModelConfig
+    model: ModelConfig
     counts: Counts
     steps: int
     warmup_steps: int
@@ -60,7 +60,7 @@ class Cell:
         }
 
 
-def model_of(study: Study, arm: Arm, width: int) -> LanguageModelConfig:
+def model_of(study: Study, arm: Arm, width: int) -> ModelConfig:
     """An arm's model at a width."""
     vocab = study.vocab_size
     shared: dict[str, Any] = {"vocab_size": vocab, "width": width, "depth": study.depth_of(width)}

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from urchin.dynamics.config import Count
-from urchin.dynamics.products import Precision
+from urchin.config import Count, Positive
 from urchin.errors import UrchinError
+from urchin.kernels.matmul import Precision
 from urchin.models.counts import ASPECT, depth_for, width_for
 from urchin.scaling.curves import PowerLaw
 from urchin.scaling.rates import RateLaw
-from urchin.training.optimisers import OptimiserConfig, Positive
+from urchin.training.optimisers import OptimiserConfig
 
 Arm = Literal["spikegpt", "rwkv", "transformer", "urchin"]
 Item = TypeVar("Item")

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import msgspec
 import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from urchin.config import Config, Count, Share
 from urchin.dynamics import Activity, Parallel, Serial
-from urchin.dynamics.config import Count, Share
 from urchin.errors import UrchinError
 from urchin.losses.regularisers import rate_penalty
 from urchin.models import Info
@@ -42,7 +41,7 @@ class Draws:
         return Labelled(*(values[rows] for values in self.cases))
 
 
-class ClassifierObjective(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ClassifierObjective(Config, frozen=True, kw_only=True):
     """Cross-entropy and PHCSSM's extra losses, as an objective for any model that is called as the classifier is.
 
     Args:

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
+from urchin.config import Config, Count
 from urchin.data.batches import Batch
 from urchin.dynamics import Mode, Parallel, Serial
-from urchin.dynamics.config import Count
 from urchin.errors import UrchinError
 from urchin.losses.cross_entropy import cross_entropy
 from urchin.losses.exact import token_losses
@@ -26,7 +26,7 @@ Weight = Annotated[float, msgspec.Meta(ge=0)]
 BRANCHING_ALLOWED = 0.25
 
 
-class ObjectiveConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ObjectiveConfig(Config, frozen=True, kw_only=True):
     """Next-token cross-entropy and its regularisers. The defaults are the plain exact loss.
 
     Args:

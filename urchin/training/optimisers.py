@@ -10,16 +10,15 @@ import optax
 from jaxtyping import Array
 from optax import contrib
 
-from urchin.dynamics.config import Count, Share
+from urchin.config import Config, Count, Positive, Share
 
-Positive = Annotated[float, msgspec.Meta(gt=0, le=1e30)]
 Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 MATRICES = "weight", "strength", "projection"
 """How the names of matrices begin. Shapes cannot decide, since a stack of layers' vectors has two axes too."""
 
 
-class OptimiserConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class OptimiserConfig(Config, frozen=True, kw_only=True):
     """AdamW and its schedule.
 
     Args:

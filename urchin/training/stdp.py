@@ -11,6 +11,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree
 
+from urchin.config import Config
 from urchin.dynamics import Neuron, Past, Region, Serial, Variables
 from urchin.dynamics.plasticity import Tokens
 from urchin.errors import UrchinError
@@ -39,7 +40,7 @@ class Baseline(NamedTuple):
     weight: Float[Array, ""]
 
 
-class STDPConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class STDPConfig(Config, frozen=True, kw_only=True):
     """change = rate * reward * mean(a_plus pre_trace post_spike - a_minus pre_spike post_trace), from E to E only.
 
     Args:

@@ -8,10 +8,9 @@ import msgspec
 import numpy as np
 from jaxtyping import Float
 
-from urchin.dynamics.config import Count
+from urchin.config import Count, Positive
 from urchin.errors import UrchinError
 from urchin.models.task_heads import HeadKind
-from urchin.training.optimisers import Positive
 
 MOST_CLASSES = 1000
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from urchin.dynamics import Parallel, Region, Serial, Synapse
-from urchin.dynamics.products import project
 from urchin.dynamics.shunting import ShuntingNeuron
+from urchin.kernels.matmul import project
 
 RNG = np.random.default_rng(0)
 X, W = jnp.float32(RNG.normal(size=(2, 3, 5, 4))), jnp.float32(RNG.normal(size=(3, 4, 6)))
