@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Integer, PyTree
 
 from urchin.dynamics import Mode, Serial
+from urchin.inference.padding import pad_to
 from urchin.losses.exact import token_losses
 from urchin.models import LanguageModel
 
@@ -18,7 +19,7 @@ Piece = tuple[Integer[np.ndarray, " time"], Integer[np.ndarray, " time"], Bool[n
 """Inputs, their next tokens, and where documents start."""
 
 
-class Scored(NamedTuple):
+class PieceLosses(NamedTuple):
     """One piece's loss for each token in nats, the most sweeps it took, and the spikes that it left unsettled."""
 
     nats: Float[np.ndarray, " time"]
@@ -26,7 +27,7 @@ class Scored(NamedTuple):
     changed: int
 
 
-def score_stream(model: LanguageModel, pieces: Iterable[Piece], mode: Mode = Serial()) -> Iterator[Scored]:
+def score_stream(model: LanguageModel, pieces: Iterable[Piece], mode: Mode = Serial()) -> Iterator[PieceLosses]:
     """Score pieces of any length as they come, carrying the state from each to the next."""
     state = model.rest()
     for piece in pieces:
@@ -35,7 +36,7 @@ def score_stream(model: LanguageModel, pieces: Iterable[Piece], mode: Mode = Ser
             state, losses, took, left = _score(model, state, inputs, targets, valid, reset, mode)
             nats.append(np.asarray(losses)[valid])
             sweeps, changed = max(sweeps, int(took)), changed + int(left)
-        yield Scored(np.concatenate(nats), sweeps, changed)
+        yield PieceLosses(np.concatenate(nats), sweeps, changed)
 
 
 def windows(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -44,7 +45,7 @@ def windows(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     for start in range(0, total, WINDOW):
         length = min(WINDOW, total - start)
         size = next(size for size in (32, 256, WINDOW) if size >= length)
-        parts = (np.pad(array[start : start + length], (0, size - length)) for array in arrays)
+        parts = (pad_to(array[start : start + length], size) for array in arrays)
         yield np.arange(size) < length, *(part if part.dtype == bool else part.astype(np.int32) for part in parts)
 
 

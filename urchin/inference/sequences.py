@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Integer
 
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
+from urchin.inference.padding import pad_to, padded_size
 from urchin.losses.exact import token_losses
 from urchin.models import Head, LanguageModel
 
@@ -113,8 +114,7 @@ def _features_before(
     begins, sequence_of = np.unique(targets - positions[targets], return_inverse=True)
     lengths = np.zeros_like(begins)
     np.maximum.at(lengths, sequence_of, positions[targets])
-    steps = 2 ** np.ceil(np.log2(np.maximum(lengths / 4, 16))).astype(int)
-    padded_lengths = -(-lengths // steps) * steps
+    padded_lengths = padded_size(lengths, per_doubling=2, multiple=16)
     parts, places = [], []
     for length in np.unique(padded_lengths).tolist():
         members, rows = np.flatnonzero(padded_lengths == length), max(1, batch_tokens // length)
@@ -122,8 +122,8 @@ def _features_before(
         row_of = np.searchsorted(members, sequence_of[wanted])
         for low in range(0, len(members), rows):
             batch = members[low : low + rows]
-            valid = np.arange(length) < _pad(lengths[batch], rows)[:, None]
-            inputs = tokens[np.where(valid, _pad(begins[batch], rows)[:, None] + np.arange(length), 0)]
+            valid = np.arange(length) < pad_to(lengths[batch], rows)[:, None]
+            inputs = tokens[np.where(valid, pad_to(begins[batch], rows)[:, None] + np.arange(length), 0)]
             inside = slice(*np.searchsorted(row_of, [low, low + rows]))
             features = np.asarray(_run(model, jax.device_put(inputs), jax.device_put(valid), mode))
             parts.append(features[row_of[inside] - low, positions[targets[wanted[inside]]] - 1])
@@ -134,15 +134,11 @@ def _features_before(
 def _read(readout: Readout, head: Head, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     parts = [
         _apply(
-            readout, head, *jax.device_put([_pad(x[low : low + _HEAD_ROWS], _HEAD_ROWS) for x in (features, targets)])
+            readout, head, *jax.device_put([pad_to(x[low : low + _HEAD_ROWS], _HEAD_ROWS) for x in (features, targets)])
         )
         for low in range(0, len(targets), _HEAD_ROWS)
     ]
     return np.concatenate(parts, dtype=np.float64)[: len(targets)]
-
-
-def _pad(values: np.ndarray, rows: int) -> np.ndarray:
-    return np.pad(values, [(0, rows - len(values))] + [(0, 0)] * (values.ndim - 1))
 
 
 @eqx.filter_jit

@@ -5,7 +5,9 @@ from urchin.models.counts import Counts, count
 from urchin.models.flagship import FlagshipConfig
 from urchin.models.gru import GRUConfig
 from urchin.models.heads import DenseHead, Head
+from urchin.models.roles import parameter_roles
 from urchin.models.spikegpt import RWKVConfig, SpikeGPTConfig, TransformerConfig
+from urchin.models.sublayers import with_precision
 from urchin.models.urchin import Urchin, UrchinConfig
 
 __all__ = [
@@ -24,4 +26,6 @@ __all__ = [
     "UrchinConfig",
     "count",
     "count_parameters",
+    "parameter_roles",
+    "with_precision",
 ]

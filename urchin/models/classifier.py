@@ -1,5 +1,7 @@
 """PHCSSM's time-series classifier: an encoder, a spiking region, and a linear head on its mean voltage."""
 
+from typing import ClassVar
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -28,6 +30,7 @@ class SeriesClassifier(eqx.Module):
     ports: Ports = eqx.field(static=True, default=Ports())
     gain: float = eqx.field(static=True, default=1.0)
     dropout: float = eqx.field(static=True, default=0.0)
+    roles: ClassVar = {"head": "head"}
 
     @property
     def regions(self) -> tuple[Region, ...]:

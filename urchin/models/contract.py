@@ -1,7 +1,7 @@
 """What training, scoring, generation, evaluation, fine-tuning and export know about a model."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -36,6 +36,7 @@ class LanguageModel(eqx.Module):
     embedding: eqx.AbstractVar[Any]
     """The very array that token ids index, or None if they index the head's weights."""
     head: eqx.AbstractVar[Head]
+    roles: ClassVar = {"embedding": "embedding", "head": "head"}
 
     @property
     def regions(self) -> tuple[Region, ...]:

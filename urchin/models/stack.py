@@ -1,6 +1,6 @@
 """The residual stack that is SpikeGPT with spikes, RWKV-4 without them, and a Transformer with attention."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -95,6 +95,7 @@ class Stack(LanguageModel):
     head: Head
     dropout: float = eqx.field(static=True, default=0.0)
     rematerialise: bool = eqx.field(static=True, default=False)
+    roles: ClassVar = {"blocks": "stacked"}
 
     @property
     def depth(self) -> int:

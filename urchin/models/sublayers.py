@@ -1,7 +1,7 @@
 """What the stacked models share: the norm, the matrix, the token shift and the channel mix."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -14,6 +14,7 @@ from urchin.kernels.matmul import Precision, project
 
 DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Mask = Bool[Array, " time"] | None
+Tree = TypeVar("Tree")
 
 BLOCK = 128
 """Tokens that meet each other at once. Time and memory then grow linearly with the text."""
@@ -41,6 +42,25 @@ class Linear(eqx.Module):
 
     def __call__(self, x: Float[Array, "time inputs"]) -> Float[Array, "time outputs"]:
         return project(x, self.weight, self.precision)
+
+
+def with_precision(model: Tree, precision: Precision) -> Tree:
+    """The same weights, multiplied at `precision` by each part that has a static field of that name, as `Linear` has.
+
+    Lateral currents, states and sums stay in float32.
+    """
+
+    def multiplies(part: object) -> bool:
+        return isinstance(part, eqx.Module) and "precision" in vars(part)
+
+    def change(part: Any) -> Any:
+        if not multiplies(part):
+            return part
+        changed = jax.tree.map(change, part, is_leaf=lambda inner: inner is not part and multiplies(inner))
+        object.__setattr__(changed, "precision", precision)  # on a copy: `eqx.tree_at` cannot reach a static field
+        return changed
+
+    return jax.tree.map(change, model, is_leaf=multiplies)
 
 
 class Norm(eqx.Module):

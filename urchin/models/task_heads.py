@@ -1,7 +1,7 @@
 """Heads for fine-tuning, and the classifier that puts one on any language model."""
 
 import abc
-from typing import Literal
+from typing import ClassVar, Literal
 
 import equinox as eqx
 import jax
@@ -53,6 +53,7 @@ class Classifier(eqx.Module):
 
     backbone: LanguageModel
     head: TaskHead
+    roles: ClassVar = {"head": "head"}
 
     def with_embedding(self, table: Float[Array, "rows width"]) -> "Classifier":
         """The same classifier on another vocabulary."""
