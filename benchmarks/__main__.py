@@ -1,11 +1,13 @@
 """Measure the library beside the paper's method and its peers. Writes speed.json, speed.md and images/speed*.png."""
 
-import argparse
 import os
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from benchmarks import commands, convergence, library, one_core, throughput
 from benchmarks.plots import write_plots
@@ -14,7 +16,7 @@ from benchmarks.results import Section, describe_machine, read_results, store_se
 from benchmarks.setup import Setup
 from benchmarks.workloads import Size
 from urchin.cli import run_command
-from urchin.cli.options import positive_int
+from urchin.cli.options import Count
 
 FOR_TARGETS = {
     "core": throughput.core,
@@ -28,42 +30,42 @@ GROUPS = {"targets": list(FOR_TARGETS), "report": []}
 QUICK_SIZE = Size(neurons=16, vocab=512, batch=4, length=16)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--only",
-        nargs="+",
-        choices=[*SECTIONS, *GROUPS],
-        default=list(SECTIONS),
-        help="measure only these, and keep earlier results for the rest; `report` just writes the page again",
-    )
-    parser.add_argument("--data", type=Path, metavar="PATH", help="training text (default: the demo corpus)")
-    parser.add_argument("--dev", type=Path, metavar="PATH", help="dev text (default: set aside from the training text)")
-    parser.add_argument(
-        "--tokens", type=positive_int, metavar="N", help="for each run that is compared by dev loss (default: 500000)"
-    )
-    parser.add_argument("--repeats", type=positive_int, metavar="R", help="timed turns for each contender (default: 5)")
-    parser.add_argument("--quick", action="store_true", help="check that it runs, at a size whose figures mean nothing")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: docs, or build/benchmark with --quick")
+def main(
+    *,
+    only: Annotated[list[str] | None, Parameter(consume_multiple=1, choices=[*SECTIONS, *GROUPS])] = None,
+    data: Path | None = None,
+    dev: Path | None = None,
+    tokens: Count | None = None,
+    repeats: Count | None = None,
+    quick: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Measure the library beside the paper's method and its peers.
 
-
-def run(args: argparse.Namespace) -> None:
-    out = args.out or Path("build/benchmark" if args.quick else "docs")
+    Args:
+        only: Measure only these, and keep earlier results for the rest. `report` just writes the page again.
+        data: The training text. By default, the demo corpus.
+        dev: The dev text. By default it is set aside from the training text.
+        tokens: For each run that is compared by dev loss. By default, 500,000.
+        repeats: Timed turns for each contender. By default, 5.
+        quick: Check that it runs, at a size whose figures mean nothing.
+        out: By default docs, or build/benchmark with --quick.
+    """
+    out = out or Path("build/benchmark" if quick else "docs")
     out.mkdir(parents=True, exist_ok=True)
     store = out / "speed.json"
     read_results(store)  # so that a damaged file is refused before the work
-    size, repeats, tokens = (QUICK_SIZE, 1, 1024) if args.quick else (library.tuned_size(), 5, 500_000)
+    size, usual_repeats, usual_tokens = (QUICK_SIZE, 1, 1024) if quick else (library.tuned_size(), 5, 500_000)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["URCHIN_CACHE"] = str(Path(scratch, "cache"))
-        setup = Setup(
-            size, args.repeats or repeats, args.quick, args.tokens or tokens, args.data, args.dev, Path(scratch)
-        )
-        if args.data or args.dev:
+        setup = Setup(size, repeats or usual_repeats, quick, tokens or usual_tokens, data, dev, Path(scratch))
+        if data or dev:
             print(f"Training text: {setup.corpora[0].words:,} words.", file=sys.stderr)
-        for name in dict.fromkeys(section for asked in args.only for section in GROUPS.get(asked, [asked])):
+        for name in dict.fromkeys(section for asked in only or SECTIONS for section in GROUPS.get(asked, [asked])):
             print(f"Measuring {name}.", file=sys.stderr)
             start = time.perf_counter()
             figures = SECTIONS[name](setup)
-            described = f"{size}, up to {setup.repeats} repeats" + (" (a quick check only)" if args.quick else "")
+            described = f"{size}, up to {setup.repeats} repeats" + (" (a quick check only)" if quick else "")
             store_section(store, name, Section(describe_machine(), described, time.perf_counter() - start, figures))
             print(figure_table(figures), file=sys.stderr)
     results = read_results(store)
@@ -73,4 +75,4 @@ def run(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_command(add_arguments, run, __doc__)
+    run_command(main)

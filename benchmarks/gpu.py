@@ -1,6 +1,5 @@
 """Check the Pallas kernels against the ordinary path on a GPU, then measure both. It needs no data and no Grain."""
 
-import argparse
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -86,28 +85,25 @@ def training(size: Size, modes: dict[str, Mode]) -> Iterator[tuple[str, Work]]:
             yield f"{mode_name}, {loss_name}", Work(partial(learner.train, *map(jnp.asarray, size.text())), size.tokens)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--interpret",
-        action="store_true",
-        help="emulate the kernels at a tiny size, to check this command without a GPU",
-    )
+def main(*, interpret: bool = False) -> None:
+    """Check the Pallas kernels against the ordinary path on a GPU, then measure both.
 
-
-def run(args: argparse.Namespace) -> None:
+    Args:
+        interpret: Emulate the kernels at a tiny size, to check this command without a GPU.
+    """
     device = jax.devices()[0]
-    if device.platform != "gpu" and not args.interpret:
+    if device.platform != "gpu" and not interpret:
         raise UrchinError("JAX sees no GPU. Install jax[cuda13], or add --interpret to check this command without one.")
-    size, text, repeats = (Size(16, 64, 2, 8), 8, 1) if args.interpret else (Size(128, 16384, 256, 128), 2048, 7)
-    print(f"{device.device_kind}, JAX {jax.__version__}" + (", emulated: the speeds mean nothing" * args.interpret))
+    size, text, repeats = (Size(16, 64, 2, 8), 8, 1) if interpret else (Size(128, 16384, 256, 128), 2048, 7)
+    print(f"{device.device_kind}, JAX {jax.__version__}" + (", emulated: the speeds mean nothing" * interpret))
 
     checks = {"fused mode": check_mode}
-    errors = {name: _attempt(name, partial(check, size, args.interpret)) for name, check in checks.items()}
+    errors = {name: _attempt(name, partial(check, size, interpret)) for name, check in checks.items()}
     passed = {name for name, error in errors.items() if error <= TOLERANCE}
     rows = [(name, f"{error:.1e}", "passed" if name in passed else "FAILED") for name, error in errors.items()]
     _show("Checks", table(("Kernel", "Largest relative error", ""), rows))
 
-    modes = {"serial": Serial()} | ({"fused": Fused(args.interpret)} if "fused mode" in passed else {})
+    modes = {"serial": Serial()} | ({"fused": Fused(interpret)} if "fused mode" in passed else {})
     cores = {name: Work(library_core(size, mode), size.tokens) for name, mode in (modes | _parallel(13)).items()}
     _show(f"The core alone, forward and backward: {size}", figure_table(rates("core", cores, repeats)))
     one_text = size._replace(batch=1, length=text)
@@ -150,4 +146,4 @@ def _show(title: str, body: str) -> None:
 
 
 if __name__ == "__main__":
-    run_command(add_arguments, run, __doc__)
+    run_command(main)

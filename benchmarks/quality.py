@@ -3,14 +3,14 @@
 Settings are chosen on one half of the dev text and reported on the other. Finished runs in --out are not repeated.
 """
 
-import argparse
 import hashlib
 import math
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from cyclopts import Parameter
 
 import urchin
 from benchmarks.library import training
@@ -19,7 +19,8 @@ from benchmarks.ngram import kneser_ney_losses
 from benchmarks.report import mean_and_deviation, table
 from benchmarks.results import rates
 from benchmarks.workloads import Size
-from urchin.cli import options, run_command
+from urchin.cli import run_command
+from urchin.cli.options import Count, Positive, Settings
 from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
@@ -64,22 +65,6 @@ HEADER = (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("table", choices=ROWS, help="what to compare")
-    add("--data", type=Path, required=True, metavar="PATH", help="the training text")
-    add("--dev", type=Path, required=True, metavar="PATH", help="the dev text")
-    add("--tokens", type=options.positive_int, default=2_000_000, help="for each run (default: 2000000)")
-    add("--epochs", type=options.positive_float, help="for each run, in place of --tokens")
-    add("--untimed", action="store_true", help="do not time each row's steps on this machine")
-    add("--seeds", type=options.positive_int, default=1, help="runs for each row (default: 1)")
-    add("--only", nargs="+", metavar="NAME", help="these rows alone; `4-gram` is one, and reads all the training text")
-    add("--choosing", action="store_true", help="score the half of the dev text that is for choosing settings")
-    add("--dev-words", type=options.positive_int, default=60_000, help="the most to score (default: 60000)")
-    add("--out", type=Path, default=Path("runs/quality"), help="where the runs go (default: runs/quality)")
-    options.add_settings(parser, "optimiser.rate=0.01")
-
-
 def summary_of(out: Path, config: urchin.TrainConfig, train: Corpus, dev: Corpus) -> dict[str, Any]:
     """Train, unless `out` has this run's summary, which another machine may have made."""
     folder = out / hashlib.sha256(msgspec.json.encode([config, train.fingerprint, dev.fingerprint])).hexdigest()[:12]
@@ -113,29 +98,59 @@ def ngram_row(train: Corpus, dev: Corpus) -> list[str]:
     return ["", "", f"{losses.mean():.3f}", f"{bits:.3f}", "", "", ""]
 
 
-def run(args: argparse.Namespace) -> None:
-    train, known, rows = urchin.open_corpus(args.data), ROWS[args.table], []
-    dev = urchin.open_corpus(args.dev).halve()[not args.choosing].trim(args.dev_words)
-    if unknown := set(args.only or ()) - {*known, "4-gram"}:
+def main(
+    compared: Annotated[str, Parameter(choices=list(ROWS))],
+    /,
+    *,
+    data: Path,
+    dev: Path,
+    tokens: Count = 2_000_000,
+    epochs: Positive | None = None,
+    untimed: bool = False,
+    seeds: Count = 1,
+    only: Annotated[list[str] | None, Parameter(consume_multiple=1)] = None,
+    choosing: bool = False,
+    dev_words: Count = 60_000,
+    out: Path = Path("runs/quality"),
+    settings: Settings = None,
+) -> None:
+    """Compare models or settings by their dev loss.
+
+    Args:
+        compared: What to compare.
+        data: The training text.
+        dev: The dev text.
+        tokens: For each run.
+        epochs: For each run, in place of --tokens.
+        untimed: Do not time each row's steps on this machine.
+        seeds: Runs for each row.
+        only: These rows alone. `4-gram` is one, and reads all the training text.
+        choosing: Score the half of the dev text that is for choosing settings.
+        dev_words: The most to score.
+        out: Where the runs go.
+    """
+    train, known, rows = urchin.open_corpus(data), ROWS[compared], []
+    held_out = urchin.open_corpus(dev).halve()[not choosing].trim(dev_words)
+    if unknown := set(only or ()) - {*known, "4-gram"}:
         raise urchin.UrchinError(f"There is no row {min(unknown)!r}. Choose among: {', '.join(known)}, 4-gram.")
-    length = {"epochs": args.epochs} if args.epochs else {"tokens": args.tokens}
-    steps, tokens = {}, {}
-    for name in args.only or known:
+    length = {"epochs": epochs} if epochs else {"tokens": tokens}
+    steps, trained = {}, {}
+    for name in only or known:
         if name == "4-gram":
-            rows.append([name, *ngram_row(train, dev)])
+            rows.append([name, *ngram_row(train, held_out)])
             continue
-        config = known[name].with_settings(length | dict(args.set))
-        runs = [summary_of(args.out, config.with_settings({"seed": n}), train, dev) for n in range(args.seeds)]
+        config = known[name].with_settings(length | (settings or {}))
+        runs = [summary_of(out, config.with_settings({"seed": n}), train, held_out) for n in range(seeds)]
         rows.append([name, *neural_row(config, runs)])
-        if not args.untimed:
+        if not untimed:
             steps[name] = training(config, Size(0, config.model.vocab_size, config.batch_size, config.length))
-            tokens[name] = runs[0]["tokens"]
+            trained[name] = runs[0]["tokens"]
     speeds = {
-        timed.name: [f"{round(timed.value, -2):,.0f}", f"{tokens[timed.name] / timed.value / 60:.1f}"]
+        timed.name: [f"{round(timed.value, -2):,.0f}", f"{trained[timed.name] / timed.value / 60:.1f}"]
         for timed in rates("training", steps, repeats=3)
     }
     print(table(HEADER, [[*row, *speeds.get(row[0], ["", ""])] for row in rows]))
 
 
 if __name__ == "__main__":
-    run_command(add_arguments, run, __doc__)
+    run_command(main)

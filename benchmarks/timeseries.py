@@ -1,24 +1,25 @@
 """The classifier on the archive's problems: the paper's protocol, beside a GRU and MiniRocket, and each mechanism."""
 
-import argparse
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cyclopts import Parameter
 from jaxtyping import Array, PRNGKeyArray
 from scipy import stats
 
 from benchmarks.mechanisms import MECHANISMS
 from benchmarks.report import mean_and_deviation, table
 from benchmarks.timing import seconds
-from urchin.cli import options, run_command
+from urchin.cli import run_command
+from urchin.cli.options import Settings
 from urchin.data.timeseries import Cases, read_problem
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.experiments.timeseries import PAPER_SEEDS, ClassifierConfig, paper_split, plan_training, prepare
@@ -118,10 +119,10 @@ def paper_splits(folder: Path, validation: bool) -> Splits:
     return [(split.train, split.validation if validation else split.test) for split in splits]
 
 
-def paper(args: argparse.Namespace, config: ClassifierConfig) -> Iterator[Sequence[str]]:
+def paper(data: Path, validation: bool, config: ClassifierConfig) -> Iterator[Sequence[str]]:
     yield "Problem", "Accuracy", "Parameters", "p against 50%"
     for name in PAPER_PROBLEMS:
-        splits = paper_splits(args.data / name, args.validation)
+        splits = paper_splits(data / name, validation)
         found, (train, scored) = train_each(config, splits), splits[0]
         # The splits overlap, so the variance takes Nadeau and Bengio's correction.
         error = stdev(found.accuracies) * math.sqrt(1 / len(SEEDS) + len(scored) / len(train))
@@ -130,23 +131,23 @@ def paper(args: argparse.Namespace, config: ClassifierConfig) -> Iterator[Sequen
         yield name, mean_and_deviation(found.accuracies, 1), f"{size:,}", f"{chance:.2g}"
 
 
-def archive(args: argparse.Namespace, config: ClassifierConfig) -> Iterator[Sequence[str]]:
-    yield "Problem", "Parameters", "urchin", "GRU", *(() if args.validation else ("MiniRocket",))
+def archive(data: Path, validation: bool, config: ClassifierConfig) -> Iterator[Sequence[str]]:
+    yield "Problem", "Parameters", "urchin", "GRU", *(() if validation else ("MiniRocket",))
     means = []
     for name in OTHER_PROBLEMS:
-        train, test = read_problem(args.data / name)
-        splits = [tuple(train.split((3, 1), seed)) if args.validation else (train, test) for seed in SEEDS]
+        train, test = read_problem(data / name)
+        splits = [tuple(train.split((3, 1), seed)) if validation else (train, test) for seed in SEEDS]
         ours = train_each(config, splits)
         columns = [ours.accuracies, train_each(config, splits, gru=True).accuracies]
-        columns += [] if args.validation else [minirocket(splits)]
+        columns += [] if validation else [minirocket(splits)]
         means.append(list(map(fmean, columns)))
         yield name, f"{count_parameters(ours.trained.model):,}", *(mean_and_deviation(each, 1) for each in columns)
     yield "Mean", "", *(f"{mean:.1f}" for mean in np.mean(means, 0))
 
 
-def mechanisms(args: argparse.Namespace, config: ClassifierConfig) -> Iterator[Sequence[str]]:
+def mechanisms(data: Path, validation: bool, config: ClassifierConfig) -> Iterator[Sequence[str]]:
     yield "Mechanism", f"Accuracy on {PAPER_PROBLEMS[0]}", "Cases a second", "Sweeps"
-    splits = paper_splits(args.data / PAPER_PROBLEMS[0], args.validation)
+    splits = paper_splits(data / PAPER_PROBLEMS[0], validation)
     for name, settings in MECHANISMS.items():
         found = train_each(config.with_settings(settings), splits)
         model, inputs = found.trained.model, found.trained.patcher.batch(splits[-1][1].series)
@@ -158,19 +159,24 @@ def mechanisms(args: argparse.Namespace, config: ClassifierConfig) -> Iterator[S
 TABLES = {"paper": paper, "archive": archive, "mechanisms": mechanisms}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="DIR", help="holds a folder for each problem")
-    add("--only", nargs="+", choices=TABLES, default=list(TABLES), help="make only these tables")
-    add("--validation", action="store_true", help="score validation cases and no test case, to choose settings")
-    options.add_settings(parser, "steps=300")
+def main(
+    *,
+    data: Path,
+    only: Annotated[list[str] | None, Parameter(consume_multiple=1, choices=list(TABLES))] = None,
+    validation: bool = False,
+    settings: Settings = None,
+) -> None:
+    """Measure the time-series classifier.
 
-
-def run(args: argparse.Namespace) -> None:
-    for name in args.only:
-        header, *rows = TABLES[name](args, ClassifierConfig().with_settings(dict(args.set)))
+    Args:
+        data: Holds a folder for each problem.
+        only: Make only these tables.
+        validation: Score validation cases and no test case, to choose settings.
+    """
+    for name in only or TABLES:
+        header, *rows = TABLES[name](data, validation, ClassifierConfig().with_settings(settings or {}))
         print(table(header, rows), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
-    run_command(add_arguments, run, __doc__)
+    run_command(main)

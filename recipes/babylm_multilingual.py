@@ -1,29 +1,45 @@
 """Train one model on English, Dutch and Chinese under the BabyLM Multilingual track's rules, and evaluate it."""
 
-import argparse
+from pathlib import Path
 
 from urchin.cli import run_command
-from urchin.cli.multilingual import add_recipe
-from urchin.cli.training import config_of, finish, placement_of
+from urchin.cli.commands.multilingual.train import Shares
+from urchin.cli.options import Count
+from urchin.cli.training import TrainingOptions, finish
 from urchin.data.tokenizer import load_tokenizer
 from urchin.experiments.multilingual import evaluate_multilingual, mix_text, require_suite, train_multilingual
 
 
-def main(args: argparse.Namespace) -> None:
-    """The whole experiment."""
-    placement, config = placement_of(args), config_of(args)
-    suite = args.eval_data and require_suite(args.eval_data)
+def main(
+    *,
+    data: Path | None = None,
+    shares: Shares | None = None,
+    words: Count | None = None,
+    out: Path = Path("runs/multilingual"),
+    training: TrainingOptions = TrainingOptions(),
+) -> None:
+    """Mix the languages under the budget, and train a tokenizer and a model.
+
+    Args:
+        data: A folder with en/, nl/ and zh/, each holding text or Parquet files, or train/ and dev/ folders of them.
+            By default the official corpora are downloaded.
+        shares: The languages' parts of the budget. By default they are equal.
+        words: A smaller budget than the track's 100M words.
+        out: The run folder. The same command again resumes it.
+    """
+    placement, config = training.placement(), training.config()
+    suite = training.eval_data and require_suite(training.eval_data)
 
     # Each language gets its share of the budget, and a word costs one over its language's byte premium.
-    text = mix_text(args.data, args.shares, args.words)
+    text = mix_text(data, shares, words)
 
     # One tokenizer learns the mix, then the model does. Checkpoints are kept by words seen.
-    tokenizer = args.tokenizer and load_tokenizer(args.tokenizer)
-    run = train_multilingual(args.out, text, config, tokenizer, placement)
+    tokenizer = training.tokenizer and load_tokenizer(training.tokenizer)
+    run = train_multilingual(out, text, config, tokenizer, placement)
 
     # Zero-shot ranking, MECO, fine-tuning and tagging, then the two submission files.
     finish(run, evaluate_multilingual, suite)
 
 
 if __name__ == "__main__":
-    run_command(add_recipe, main, __doc__)
+    run_command(main)

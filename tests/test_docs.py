@@ -1,6 +1,5 @@
 """Every example in the README and the docs: Python blocks run, and commands parse."""
 
-import argparse
 import re
 import runpy
 import shlex
@@ -40,20 +39,11 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, finished_run, engl
     runpy.run_path(str(script), run_name="__main__")
 
 
-class Parsed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))], ids=lambda page: page.name)
 def test_the_commands_parse(page, monkeypatch):
-    parse = argparse.ArgumentParser.parse_args
-
-    def parse_only(parser, argv=None):
-        parse(parser, argv)
-        raise Parsed
-
-    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_only)
+    parsed = []
+    monkeypatch.setattr("urchin.cli._execute", lambda command, modules: parsed.append(command))
     for words in commands(page):
         monkeypatch.setattr(sys, "argv", words[words[0] == "python" :])
-        with pytest.raises(Parsed):
-            main() if words[0] == "urchin" else runpy.run_path(str(ROOT / words[1]), run_name="__main__")
+        main() if words[0] == "urchin" else runpy.run_path(str(ROOT / words[1]), run_name="__main__")
+    assert len(parsed) == len(list(commands(page)))

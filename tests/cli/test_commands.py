@@ -1,4 +1,3 @@
-import argparse
 import json
 import runpy
 import subprocess
@@ -10,7 +9,6 @@ import pytest
 
 import urchin
 from urchin.cli import main
-from urchin.cli.training import PRESET_NAMES
 
 ROOT = Path(__file__).parents[2]
 
@@ -79,23 +77,6 @@ def test_a_mistake_ends_in_a_message(command, message, finished_run, capsys, tmp
     assert ended.value.code
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not any(tmp_path.iterdir())
-
-
-def test_help_explains_every_option(monkeypatch):
-    def unexplained(parser):
-        for action in parser._actions:
-            if isinstance(action, argparse._SubParsersAction):
-                for command in action.choices.values():
-                    yield from unexplained(command)
-            elif not action.help:
-                yield parser.prog, action.dest
-        parser.format_help()
-
-    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", lambda parser, _: sys.exit(list(unexplained(parser))))
-    with pytest.raises(SystemExit) as ended:
-        main([])
-    assert ended.value.code == []
-    assert set(PRESET_NAMES) == set(urchin.PRESETS)
 
 
 def test_help_needs_no_jax_and_generating_needs_no_training_libraries(finished_run):

@@ -1,20 +1,18 @@
-import argparse
 import json
 
 import pytest
 
-from urchin.cli.commands import scaling
+from urchin.cli import main
 
 
 @pytest.fixture
-def command(capsys):
+def command(capsys, monkeypatch):
     """Run `urchin scaling ... --json` in this process, and return its object."""
+    monkeypatch.setattr("urchin.cli._execute", lambda command, modules: command())  # errors stay exceptions
 
     def run(*words):
-        parser = argparse.ArgumentParser()
-        scaling.add_arguments(parser)
         capsys.readouterr()
-        scaling.run(parser.parse_args([*map(str, words), "--json"]))
+        main(["scaling", *map(str, words), "--json"])
         return json.loads(capsys.readouterr().out)
 
     return run

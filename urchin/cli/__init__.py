@@ -1,66 +1,124 @@
 """The command line. Commands import JAX only once they run, so `--help` is quick."""
 
-import argparse
 import importlib
 import logging
 import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
 
 from urchin.cli import commands
 from urchin.errors import UrchinError
 
-Command = Callable[[argparse.Namespace], None]
+_new_app = partial(
+    App,
+    default_parameter=Parameter(negative=(), allow_repeating=True),
+    help_format="markdown",
+    help_epilogue="`--import MODULE` first imports your own classes, as `my` or `my.py`. Repeat it for more.",
+    version_flags=(),
+    print_error=False,
+    exit_on_error=False,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run `urchin COMMAND ...`."""
-    parser = argparse.ArgumentParser(prog="urchin", description="Train, score and inspect spiking language models.")
-    choices = parser.add_subparsers(metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        text = module.__doc__ or ""
-        command = choices.add_parser(found.name, help=text.partition("\n")[0], description=text)
-        module.add_arguments(command)
-        command.set_defaults(_run=module.run)
-    args = parser.parse_args(argv)
-    _execute(args._run, args)
+    words = sys.argv[1:] if argv is None else argv
+    app = _new_app(name="urchin", help="Train, score and inspect spiking language models.")
+    _add_commands(app, commands.__name__, words)
+    _launch(app, words)
 
 
-def run_command(
-    add_arguments: Callable[[argparse.ArgumentParser], None],
-    run: Command,
-    description: str | None,
-    argv: Sequence[str] | None = None,
-) -> None:
-    """Run a recipe as a command is run: a user's mistake ends in a message, not a traceback."""
-    parser = argparse.ArgumentParser(description=description)
-    add_arguments(parser)
-    _execute(run, parser.parse_args(argv))
+def run_command(command: Callable[..., None], argv: Sequence[str] | None = None) -> None:
+    """Run a function, such as a recipe's, as `urchin` runs its commands.
+
+    Its keyword-only parameters become options and its docstring the help. It gets `--import`, and a user's mistake
+    ends in a message, not a traceback. `urchin.cli.options` and `urchin.cli.training` have options to share.
+    """
+    _launch(_new_app(default_command=command), sys.argv[1:] if argv is None else argv)
 
 
-def _execute(run: Command, args: argparse.Namespace) -> None:
+def _add_commands(app: App, package: str, words: Sequence[str]) -> None:
+    """A module's `main` is a command, and a package a group of them. If `words` name one, only it is imported."""
+    names = [found.name for found in pkgutil.iter_modules(sys.modules[package].__path__)]
+    for name in [name for name in words[:1] if name in names] or names:
+        module = importlib.import_module(f"{package}.{name}")
+        if hasattr(module, "main"):
+            app.command(module.main, name=name)
+        else:
+            _add_commands(app.command(_new_app(name=name, help=module.__doc__)), module.__name__, words[1:])
+
+
+def _launch(app: App, words: Sequence[str]) -> None:
+    try:
+        # `--import` may stand anywhere, so it is taken out first. No word can be NUL, so `--` passes through.
+        first = _new_app(default_command=_split_imports, help_flags=(), end_of_options_delimiter="\0")
+        bound = first.parse_args(words)[1]
+        words, modules = _split_imports(*bound.args, **bound.kwargs)
+        command, bound, _ = app.parse_args(words)
+    except CycloptsError as error:
+        error.verbose = False
+        _fail(" ".join(str(error).split()), 2)
+    if command == app.help_print:
+        app.help_print(bound.arguments["tokens"])
+        sys.exit(0) if set(words) & set(app.help_flags) else _fail("Name a command.", 2)
+    _execute(partial(command, *bound.args, **bound.kwargs), modules)
+
+
+def _split_imports(
+    *words: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    modules: Annotated[Sequence[str], Parameter(name="--import")] = (),
+) -> tuple[Sequence[str], Sequence[str]]:
+    return words, modules
+
+
+def _execute(command: Callable[[], None], modules: Sequence[str]) -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises
     try:
         _keep_compiled_programs()
-        run(args)
+        for module in modules:
+            _import(module)
+        command()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(141) from None
     except (UrchinError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
+        _fail(str(error))
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's word for it
             raise
         cause = str(error).partition("\n")[0][:200]
-        print(f"error: Out of memory ({cause}). Use a smaller model, batch or length.", file=sys.stderr)
-        raise SystemExit(1) from None
+        _fail(f"Out of memory ({cause}). Use a smaller model, batch or length.")
     except KeyboardInterrupt as interrupt:
         print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
         raise SystemExit(130) from None
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    raise SystemExit(status) from None
+
+
+def _import(module: str) -> None:
+    """Import a user's module by its name or its file. An error in its own code keeps its traceback."""
+    file = Path(module) if module.endswith(".py") or os.sep in module else None
+    folder, name = (file.parent, file.stem) if file else (Path(), module)
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        found = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UrchinError(f"--import {module}: there is no such module in {folder.resolve()} or installed.") from None
+    own = folder.resolve() / f"{name}.py"
+    if (file or own.is_file()) and not Path(getattr(found, "__file__", None) or "").is_relative_to(folder.resolve()):
+        raise UrchinError(f"--import {module}: the name {name} belongs to {found}. Give your file another name.")
 
 
 def _keep_compiled_programs() -> None:

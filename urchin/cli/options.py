@@ -1,95 +1,123 @@
-"""Options that several commands share."""
+"""Options that several commands share. Annotate a command's parameter with one of these types."""
 
-import argparse
+import dataclasses
 import math
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
+from cyclopts import Parameter
+
+from urchin.errors import UrchinError
 
 if TYPE_CHECKING:
     from urchin.dynamics import Mode
 
 
+def parsed_by(parse: Callable[[str], Any], metavar: str) -> Parameter:
+    """An option of one word, which `parse` reads or refuses with a `ValueError`."""
+    return Parameter(converter=lambda _, words: parse(words[-1].value), n_tokens=1, accepts_keys=False, metavar=metavar)
+
+
+def list_of(parse: Callable[[str], Any], metavar: str) -> Parameter:
+    """An option that lists its values with commas."""
+
+    def parse_each(text: str) -> list[Any]:
+        if not (parts := [part.strip() for part in text.split(",") if part.strip()]):
+            raise ValueError("give at least one value")
+        return [parse(part) for part in parts]
+
+    return parsed_by(parse_each, metavar)
+
+
 def positive_int(text: str) -> int:
     """A whole number above zero, which may be written as 3e6."""
-    value = positive_float(text)
-    if not value.is_integer():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    if not (value := positive_float(text)).is_integer():
+        raise ValueError(f"{text!r} is not a whole number")
     return int(value)
 
 
 def positive_float(text: str) -> float:
     """A finite number above zero."""
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+    if not 0 < (value := float(text)) < math.inf:
+        raise ValueError(f"{text!r} is not a number above zero")
     return value
 
 
-def seed(text: str) -> int:
-    """A seed that JAX and NumPy both take whole."""
-    if not text.isdecimal() or int(text) >= 2**31:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
+def whole_number(text: str, most: int = 2**31 - 1) -> int:
+    """A whole number from zero. By default, one that JAX and NumPy both take as a seed."""
+    if not text.isdecimal() or int(text) > most:
+        raise ValueError(f"{text!r} is not a whole number from 0 to {most}")
     return int(text)
-
-
-def comma_separated(text: str) -> list[str]:
-    """An option's list of names."""
-    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
-        raise argparse.ArgumentTypeError("give at least one name")
-    return names
-
-
-def add_run(parser: argparse.ArgumentParser, checkpoint: bool = False) -> None:
-    """The positional RUN, and optionally `--checkpoint`."""
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
-    if checkpoint:
-        parser.add_argument("--checkpoint", help="use this checkpoint, such as chck_10M, not the final weights")
-
-
-def add_mode(parser: argparse.ArgumentParser) -> None:
-    """`--mode` and `--sweeps`, for `mode_of`."""
-    parser.add_argument("--mode", choices=("serial", "parallel"), help="how the spiking regions run (default: serial)")
-    parser.add_argument(
-        "--sweeps", type=positive_int, help="sweep the parallel mode exactly this often, instead of until it settles"
-    )
-
-
-def mode_of(args: argparse.Namespace) -> "Mode":
-    """The mode that the options ask for."""
-    from urchin.dynamics import Parallel, Serial
-    from urchin.errors import UrchinError
-
-    if args.mode == "serial" and args.sweeps:
-        raise UrchinError("The serial mode has no sweeps: drop --sweeps, or use --mode parallel.")
-    return Parallel(args.sweeps, chunk=256) if args.mode == "parallel" or args.sweeps else Serial()
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    """`--json`."""
-    parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-
-
-def print_json(value: Any) -> None:
-    """Print one line of JSON. A number that is not finite becomes null."""
-    print(msgspec.json.encode(value).decode())
-
-
-def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
-    """`--set`, which gathers (name, value) pairs."""
-    text = f"change any setting in run.json, such as {example}; repeat it for more"
-    parser.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=text)
 
 
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+        raise ValueError(f"{text!r} is not NAME=VALUE")
     try:
         return name, msgspec.json.decode(value)
     except msgspec.DecodeError:
         return name, value
+
+
+def _refuse_options(_: Any, texts: list[str]) -> None:
+    """A text may start with a hyphen, but a mistyped option must not pass for one."""
+    if mistyped := [text for text in texts if re.fullmatch(r"--[a-z][a-z-]*(=\S*)?", text)]:
+        raise ValueError(f"there is no option {mistyped[0]}")
+
+
+Count = Annotated[int, parsed_by(positive_int, "N")]
+Positive = Annotated[float, parsed_by(positive_float, "NUMBER")]
+Seed = Annotated[int, parsed_by(whole_number, "S")]
+Names = Annotated[list[str], list_of(str, "A,B")]
+Text = Annotated[str, Parameter(allow_leading_hyphen=True, metavar="TEXT")]
+Texts = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_options)]
+Run = Annotated[str, Parameter(help="A run folder, an exported model, or hf://owner/name.")]
+Checkpoint = Annotated[str | None, Parameter(help="Use this checkpoint, such as chck_10M, not the final weights.")]
+Json = Annotated[bool, Parameter(help="Print one JSON object instead of a table.")]
+Settings = Annotated[
+    dict[str, Any] | None,
+    Parameter(
+        name="--set",
+        converter=lambda _, words: dict(_setting(word.value) for word in words),
+        n_tokens=-1,
+        consume_multiple=False,
+        accepts_keys=False,
+        metavar="NAME=VALUE",
+        help="Change any setting in run.json, such as model.region.neurons=256. Repeat it for more.",
+    ),
+]
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModeOptions:
+    """`--mode` and `--sweeps`.
+
+    Args:
+        mode: How the spiking regions run. By default, serial.
+        sweeps: Sweep the parallel mode exactly this often, instead of until it converges.
+    """
+
+    mode: Literal["serial", "parallel"] | None = None
+    sweeps: Count | None = None
+
+    def build(self) -> "Mode":
+        """The mode that the options ask for."""
+        from urchin.dynamics import Parallel, Serial
+
+        if self.mode == "serial" and self.sweeps:
+            raise UrchinError("The serial mode has no sweeps: drop --sweeps, or use --mode parallel.")
+        return Parallel(self.sweeps, chunk=256) if self.mode == "parallel" or self.sweeps else Serial()
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those of the options that the user gave."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def print_json(value: Any) -> None:
+    """Print one line of JSON. A number that is not finite becomes null."""
+    print(msgspec.json.encode(value).decode())

@@ -1,67 +1,72 @@
 """The options of every command that trains a language model."""
 
-import argparse
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from urchin.cli import options
+from cyclopts import Parameter
+
+from urchin.cli.options import Count, Positive, Seed, Settings, given
+from urchin.errors import UrchinError
 
 if TYPE_CHECKING:
     from urchin.experiments.presets import TrainConfig
     from urchin.runs.folder import Run
     from urchin.training import Placement
 
-PRESET_NAMES = ("paper", "tuned", "flagship", "spikegpt", "rwkv", "transformer", "gru")
 
+@Parameter(name="*", group="Training")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """The options of a command that has the parameter `training: TrainingOptions = TrainingOptions()`.
 
-def add_training(parser: argparse.ArgumentParser) -> None:
-    """The options that `config_of` and `placement_of` read."""
-    add = parser.add_argument_group("training").add_argument
-    add("--preset", choices=PRESET_NAMES, default="tuned", help="the model and how it trains (default: tuned)")
-    add(
-        "--mode",
-        choices=("serial", "parallel", "fused"),
-        help="how regions run in training; fused needs a GPU (default: the preset's)",
-    )
-    add("--loss", choices=("exact", "sampled"), help="the training loss; reported losses are exact with either")
-    add("--epochs", type=options.positive_float, metavar="E", help="passes over the text (default: 10)")
-    add("--tokens", type=options.positive_int, metavar="N", help="train on N tokens instead, with a schedule that long")
-    add("--seed", type=options.seed, metavar="S", help="the random seed (default: 0)")
-    options.add_settings(parser, "model.region.neurons=256")
-    add("--devices", type=options.positive_int, metavar="D", help="split each batch over D devices (default: 1)")
-    add(
-        "--distributed",
-        action="store_true",
-        help="join the other hosts of a cluster job through jax.distributed, and use all their devices",
-    )
+    Args:
+        preset: The model and how it trains: paper, tuned, flagship, spikegpt, rwkv, transformer, gru, or one that an
+            imported module has added to urchin.PRESETS.
+        mode: How regions run in training; fused needs a GPU. By default, as in the preset.
+        loss: The training loss. Reported losses are exact with either.
+        epochs: Passes over the text. By default, 10.
+        tokens: Train on this many tokens instead, with a schedule that long.
+        seed: The random seed. By default, 0.
+        tokenizer: A SentencePiece model or tokenizer.json. By default one is trained on the text.
+        eval_data: End with the whole evaluation, from the folder that holds full_eval/ or multilingual/.
+        devices: Split each batch over this many devices. By default, 1.
+        distributed: Join the other hosts of a cluster job through jax.distributed, and use all their devices.
+    """
 
+    preset: str = "tuned"
+    mode: Literal["serial", "parallel", "fused"] | None = None
+    loss: Literal["exact", "sampled"] | None = None
+    epochs: Positive | None = None
+    tokens: Count | None = None
+    seed: Seed | None = None
+    settings: Settings = None
+    tokenizer: Path | None = None
+    eval_data: Path | None = None
+    devices: Count | None = None
+    distributed: bool = False
 
-def config_of(args: argparse.Namespace, defaults: dict[str, Any] | None = None) -> "TrainConfig":
-    """The preset, changed by `defaults` and then by the options."""
-    from urchin.experiments.presets import PRESETS
+    def config(self, defaults: dict[str, Any] | None = None) -> "TrainConfig":
+        """The preset, changed by `defaults` and then by the options."""
+        from urchin.experiments.presets import PRESETS
 
-    named = {
-        "objective.mode": args.mode,
-        "objective.loss": args.loss,
-        "epochs": args.epochs,
-        "tokens": args.tokens,
-        "seed": args.seed,
-    }
-    given = {name: value for name, value in named.items() if value is not None}
-    return PRESETS[args.preset].with_settings((defaults or {}) | given | dict(args.set))
+        if self.preset not in PRESETS:
+            raise UrchinError(f"There is no preset {self.preset!r}. Choose among: {', '.join(PRESETS)}.")
+        objective = {f"objective.{name}": value for name, value in given(mode=self.mode, loss=self.loss).items()}
+        named = objective | given(epochs=self.epochs, tokens=self.tokens, seed=self.seed)
+        return PRESETS[self.preset].with_settings((defaults or {}) | named | (self.settings or {}))
 
+    def placement(self) -> "Placement":
+        """The devices that the options ask for. Call it before JAX computes anything."""
+        import jax
 
-def placement_of(args: argparse.Namespace) -> "Placement":
-    """The devices that the options ask for. Call it before JAX computes anything."""
-    import jax
+        if self.distributed:
+            jax.distributed.initialize()
 
-    if args.distributed:
-        jax.distributed.initialize()
+        from urchin.training import Placement
 
-    from urchin.training import Placement
-
-    return Placement(args.devices or (jax.device_count() if args.distributed else 1))
+        return Placement(self.devices or (jax.device_count() if self.distributed else 1))
 
 
 def finish(run: "Run", evaluate: Callable[[Path, Path], object], data: Path | None) -> None:

@@ -1,1 +1,1 @@
-"""One module for each command: its docstring is the help, with `add_arguments(parser)` and `run(args)`."""
+"""A module here is a command: its `main` gives the options and the help. A package is a group of commands."""

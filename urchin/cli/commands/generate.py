@@ -1,34 +1,33 @@
-"""Continue a prompt. The prompt is printed first."""
-
-import argparse
-
-from urchin.cli import options
+import urchin
+from urchin.cli.options import Checkpoint, Count, Run, Seed, Text
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser, checkpoint=True)
-    parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue (default: none)")
-    parser.add_argument("--tokens", type=options.positive_int, default=100, metavar="N", help="how many (default: 100)")
-    parser.add_argument("--seed", type=options.seed, default=0, metavar="S", help="the random seed (default: 0)")
-    parser.add_argument("--temperature", type=float, default=1.0, help="0 takes the likeliest token (default: 1)")
-    parser.add_argument("--top-k", type=options.positive_int, metavar="K", help="draw from the K likeliest tokens")
-    parser.add_argument(
-        "--top-p",
-        type=float,
-        default=1.0,
-        metavar="P",
-        help="draw from the likeliest tokens that hold this probability",
-    )
+def main(
+    run: Run,
+    /,
+    *,
+    checkpoint: Checkpoint = None,
+    prompt: Text = "",
+    tokens: Count = 100,
+    seed: Seed = 0,
+    temperature: float = 1.0,
+    top_k: Count | None = None,
+    top_p: float = 1.0,
+) -> None:
+    """Continue a prompt. The prompt is printed first.
 
-
-def run(args: argparse.Namespace) -> None:
-    import urchin
+    Args:
+        prompt: The text to continue.
+        tokens: How many to add.
+        seed: The random seed.
+        temperature: 0 takes the likeliest token.
+        top_k: Draw from this many of the likeliest tokens.
+        top_p: Draw from the likeliest tokens that hold this probability.
+    """
     from urchin.inference.generation import Sampling
 
-    sampling = Sampling(args.temperature, args.top_k, args.top_p)
-    model = urchin.load(args.run, args.checkpoint)
-    unprinted = args.prompt
-    for text in model.generate_stream(args.prompt, args.tokens, sampling, args.seed):
+    sampling, unprinted = Sampling(temperature, top_k, top_p), prompt
+    for text in urchin.load(run, checkpoint).generate_stream(prompt, tokens, sampling, seed):
         print(unprinted + text, end="", flush=True)
         unprinted = ""
     print()

@@ -1,41 +1,40 @@
-"""Look inside a run: spikes, voltages, surprisal, weights, settling and the cost of a token.
-
-The page is one file that needs no network.
-"""
-
-import argparse
 import sys
 from pathlib import Path
 
-from urchin.cli import options
+import urchin
+from urchin.cli.options import Checkpoint, Run, Text, print_json
 from urchin.errors import UrchinError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser, checkpoint=True)
-    parser.add_argument("--text", help="the text that the model reads, up to 4,096 tokens (default: a short story)")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="write the page here")
-    parser.add_argument(
-        "--data", type=Path, metavar="PATH", help="measure firing, sweeps and operations on this text file or folder"
-    )
-    parser.add_argument("--json", action="store_true", help="print firing, sweeps and operations as one JSON object")
+def main(
+    run: Run,
+    /,
+    *,
+    checkpoint: Checkpoint = None,
+    text: Text | None = None,
+    html: Path | None = None,
+    data: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Look inside a run: spikes, voltages, surprisal, weights, convergence and the cost of a token.
 
-
-def run(args: argparse.Namespace) -> None:
-    if args.html is None and not args.json:
-        raise UrchinError("Say what to make: --html FILE, --json or both.")
-    if args.html and args.html.exists() and args.html.suffix.lower() not in (".html", ".htm"):
-        raise UrchinError(f"{args.html} exists and is not a page. Give --html a file name that ends in .html.")
-
+    Args:
+        text: The text that the model reads, up to 4,096 tokens. By default, a short story.
+        html: Write the page here, as one file that needs no network.
+        data: Measure firing, sweeps and operations on this text file or folder.
+        json: Print firing, sweeps and operations as one JSON object.
+    """
     from urchin.analysis import report
     from urchin.runs.folder import Run
-    from urchin.runs.language import load_text_model
 
-    text, measured = report.TEXT if args.text is None else args.text, None
-    if args.data or args.json:
-        measured = report.measure(load_text_model(args.run, args.checkpoint), args.data, text)
-    if args.html:
-        report.run_page(Run.open(args.run), text, args.checkpoint, measured).write(args.html)
-        print(f"Wrote {args.html}.", file=sys.stderr)
-    if args.json:
-        options.print_json(measured)
+    if html is None and not json:
+        raise UrchinError("Say what to make: --html FILE, --json or both.")
+    if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
+        raise UrchinError(f"{html} exists and is not a page. Give --html a file name that ends in .html.")
+    text = report.TEXT if text is None else text
+    measured = report.measure(urchin.load(run, checkpoint), data, text) if data or json else None
+    if html:
+        report.run_page(Run.open(run), text, checkpoint, measured).write(html)
+        print(f"Wrote {html}.", file=sys.stderr)
+    if json:
+        print_json(measured)

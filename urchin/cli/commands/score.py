@@ -1,24 +1,20 @@
-"""Score text exactly, in bits per byte and nats per token."""
-
-import argparse
 from pathlib import Path
 
-from urchin.cli import options
+import urchin
+from urchin.cli.options import Checkpoint, Json, ModeOptions, Run, print_json
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser, checkpoint=True)
-    parser.add_argument("path", type=Path, metavar="PATH", help="a text file, gzipped or not, or a folder of them")
-    options.add_mode(parser)
-    options.add_json(parser)
+def main(
+    run: Run, path: Path, /, *, checkpoint: Checkpoint = None, mode: ModeOptions = ModeOptions(), json: Json = False
+) -> None:
+    """Score text exactly, in bits per byte and nats per token.
 
-
-def run(args: argparse.Namespace) -> None:
-    import urchin
-
-    score = urchin.load(args.run, args.checkpoint).score(args.path, options.mode_of(args))
-    if args.json:
-        return options.print_json(score)
+    Args:
+        path: A text file, gzipped or not, or a folder of them.
+    """
+    score = urchin.load(run, checkpoint).score(path, mode.build())
+    if json:
+        return print_json(score)
     print(
         f"{score.bits_per_byte:.4f} bits per byte, {score.nats_per_token:.4f} nats per token, {score.tokens:,} tokens"
     )

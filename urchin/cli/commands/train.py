@@ -1,22 +1,38 @@
-"""Train a language model for a BabyLM Strict track. The same command again resumes it."""
+from pathlib import Path
+from typing import Literal
 
-import argparse
-
-from urchin.cli.strict import add_recipe
-from urchin.cli.training import config_of, finish, placement_of
-
-add_arguments = add_recipe
+from urchin.cli.training import TrainingOptions, finish
+from urchin.errors import UrchinError
 
 
-def run(args: argparse.Namespace) -> None:
-    placement = placement_of(args)
+def main(
+    *,
+    track: Literal["strict-small", "strict"] = "strict-small",
+    data: Path | None = None,
+    demo: bool = False,
+    dev: Path | None = None,
+    out: Path | None = None,
+    training: TrainingOptions = TrainingOptions(),
+) -> None:
+    """Train a language model for a BabyLM Strict track. The same command again resumes it.
+
+    Args:
+        track: Whose budget and checkpoints apply.
+        data: A text file or folder. By default the track's corpus is downloaded.
+        demo: Instead, train for about a minute on English that Python ships. It needs no network.
+        dev: The text to score. By default it is set aside from the training text.
+        out: The run folder. By default, runs/demo or runs/TRACK.
+    """
+    if data and demo:
+        raise UrchinError("Give --data or --demo, not both.")
+    placement = training.placement()
 
     from urchin.evaluation.tasks import require_data
     from urchin.experiments.evaluation import evaluate_run
     from urchin.experiments.strict import DEMO_SETTINGS, train_strict
 
-    config = config_of(args, DEMO_SETTINGS if args.demo else None)
-    if args.eval_data:
-        require_data(args.eval_data)
-    trained = train_strict(args.out, config, args.track, args.data, args.dev, args.demo, args.tokenizer, placement)
-    finish(trained, evaluate_run, args.eval_data)
+    config = training.config(DEMO_SETTINGS if demo else None)
+    if training.eval_data:
+        require_data(training.eval_data)
+    run = train_strict(out, config, track, data, dev, demo, training.tokenizer, placement)
+    finish(run, evaluate_run, training.eval_data)

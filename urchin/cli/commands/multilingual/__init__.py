@@ -1,0 +1,1 @@
+"""Train for the BabyLM Multilingual track (English, Dutch and Chinese), or score a run on its suite."""
