@@ -48,6 +48,14 @@ class Handler(BaseHTTPRequestHandler):
         if path == f"/api/models/{REPO}/refs":
             branches = [{"name": name, "ref": name, "targetCommit": hub.commit_of(name)} for name in hub.branches]
             return self.reply({"branches": branches, "converts": [], "tags": []})
+        if found := re.fullmatch(f"/api/models/{REPO}(?:/(revision|tree)/([^/]+))?", path):
+            for branch, files in hub.branches.items():
+                if (found[2] or "main") not in (branch, hub.commit_of(branch)):
+                    continue
+                if found[1] == "tree":
+                    return self.reply([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files])
+                siblings = [{"rfilename": name} for name in files]
+                return self.reply({"id": REPO, "sha": hub.commit_of(branch), "siblings": siblings})
         if found := re.fullmatch(f"/{REPO}/resolve/([^/]+)/(.+)", path):
             for branch, files in hub.branches.items():
                 if found[1] in (branch, hub.commit_of(branch)) and found[2] in files:

@@ -8,7 +8,6 @@ import urchin
 from tests.analysis.untrained import TEXT, build, make_run, tokenizer
 from urchin.errors import UrchinError
 from urchin.export.huggingface import export_huggingface
-from urchin.runs.exported import is_exported
 from urchin.runs.text_model import TextModel
 
 
@@ -33,8 +32,9 @@ def test_a_foreign_or_newer_folder_is_refused(exported, tmp_path, version, messa
 def test_a_mistyped_run_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
-    assert is_exported("someone/model")
-    assert not any(map(is_exported, ["runs/typo", "typo", "./someone/model", "a/b/c"]))
+    for path in ["runs/typo", "typo", "./someone/model", "a/b/c"]:
+        with pytest.raises(UrchinError, match="is not a folder"):
+            urchin.load(path)
 
 
 def test_the_card_keeps_text_as_text(exported):
@@ -46,8 +46,8 @@ def test_the_card_keeps_text_as_text(exported):
 def test_an_export_overwrites_nothing_and_leaves_nothing_when_it_fails(tmp_path):
     run = make_run(tmp_path / "run", checkpoints=["chck_1M"])
     with pytest.raises(UrchinError, match="already holds something"):
-        export_huggingface(run.path, run.path)
+        export_huggingface(urchin.load(run.path), run.path)
     shutil.rmtree(run.checkpoint("chck_1M") / "state")
     with pytest.raises(UrchinError, match="damaged"):
-        export_huggingface(run.path, tmp_path / "out")
+        export_huggingface(urchin.load(run.path), tmp_path / "out")
     assert list(tmp_path.iterdir()) == [run.path]

@@ -15,7 +15,7 @@ LOAD = f"""
 import sys, equinox, pytest, urchin
 for checkpoint in (None, "chck_1M"):
     assert equinox.tree_equal(urchin.load("{REPO}", checkpoint).model, urchin.load(sys.argv[1], checkpoint).model)
-with pytest.raises(urchin.UrchinError, match="config.json at chck_9M"):
+with pytest.raises(urchin.UrchinError, match="Cannot download"):
     urchin.load("{REPO}", "chck_9M")
 """
 REFUSED = f"""

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from urchin.dynamics import Parallel, Serial
+from urchin.evaluation.finetuning.batching import pack, shared_lengths
 from urchin.evaluation.finetuning.encoding import Encoded, cut, encode
-from urchin.evaluation.finetuning.packing import pack, shared_lengths
 from urchin.evaluation.finetuning.prediction import span_logits
 from urchin.evaluation.finetuning.tasks import Protocol
 from urchin.models import GRUConfig, TransformerConfig, UrchinConfig, count_parameters

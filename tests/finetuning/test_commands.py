@@ -12,9 +12,10 @@ from urchin.cli import main
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning import store
 from urchin.evaluation.finetuning.glue import GLUE_TASKS, glue_predictions, glue_score, read_glue
-from urchin.evaluation.finetuning.reading import read_task
+from urchin.evaluation.finetuning.labelled import read_labelled
 from urchin.evaluation.finetuning.table import FineTuningResults
 from urchin.experiments.finetuning import finetune_glue, finetuned_scores
+from urchin.runs.loading import load
 from urchin.runs.weights import save_weights
 
 QUICK = {"epochs": 5, "rate": 1e-2}
@@ -44,7 +45,7 @@ def test_the_command_reports_what_ran_and_what_is_missing_and_the_model_labels_n
     assert "boolq.train.jsonl" in scores["boolq"]["missing"]
     moved = shutil.move(run, run.with_name("moved é"))
     assert urchin(capsys, "classify", moved, "rte", "the cat", "green dog yes")["label"] == "1"
-    predictions = glue_predictions(store.stored_results(moved))["rte"]["predictions"]
+    predictions = glue_predictions(store.finetuned_results(load(moved)))["rte"]["predictions"]
     assert predictions[:2] == [{"id": "rte_0", "pred": 0}, {"id": "rte_1", "pred": 1}]
     assert finetuned_scores(moved, data)["rte"].argmax(1).tolist() == [row["pred"] for row in predictions]
     assert {path.suffix for path in moved.glob("finetuned/*/*")} == {".json", ".safetensors"}
@@ -59,11 +60,11 @@ def test_a_task_is_done_again_only_for_other_settings_data_or_weights(run, data,
         return len(calls)
 
     assert [trainings(), trainings(), trainings(epochs=1), trainings()] == [1, 1, 2, 2]
-    assert len(store.stored_results(run)["rte"].history) == 5
+    assert len(store.finetuned_results(load(run))["rte"].history) == 5
     write_rows(data / "full_eval/glue_filtered/rte.valid.jsonl", pairs(16, 2))
     assert trainings() == 3
     save_weights(run / "model.safetensors", jax.tree.map(np.flip, pretrained.model))
-    assert store.stored_results(run) == {}
+    assert store.finetuned_results(load(run)) == {}
     assert trainings() == 4
 
 
@@ -95,7 +96,7 @@ def test_a_label_unseen_in_training_is_refused_with_its_line(tmp_path):
     train = write_rows(tmp_path / "train.jsonl", [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}])
     valid = write_rows(tmp_path / "valid.jsonl", [{"text": "a", "label": "x"}, {"text": "b", "label": "Y"}])
     with pytest.raises(UrchinError, match=r"valid.jsonl, line 2: the label 'Y' never occurs in .*train.jsonl"):
-        read_task("own", train, valid)
+        read_labelled("own", train, valid)
 
 
 @pytest.mark.parametrize(
@@ -131,4 +132,4 @@ def test_the_official_files_make_the_official_texts(real_data):
 def test_a_label_in_two_spellings_is_refused_with_its_line(tmp_path, first, respelled):
     (tmp_path / "rows.csv").write_text(f"text,label\na,{first}\nb,10\nc,{respelled}\n")
     with pytest.raises(UrchinError, match=f"line 4: the label '{respelled}' is spelled '{first}'"):
-        read_task("own", tmp_path / "rows.csv", tmp_path / "rows.csv")
+        read_labelled("own", tmp_path / "rows.csv", tmp_path / "rows.csv")

@@ -19,6 +19,7 @@ from urchin.evaluation.multilingual.zero_shot import ZERO_SHOT
 from urchin.evaluation.scores import Score
 from urchin.experiments import multilingual
 from urchin.experiments.multilingual import evaluate_multilingual, mix_text
+from urchin.runs.loading import load
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "babylm_multilingual.py"
 PAIR = {"sentence_good": "de kat", "sentence_bad": "kat de"}
@@ -89,7 +90,7 @@ def test_the_suite_writes_the_submission_and_does_nothing_twice(run, data, monke
     assert scores["multilingual"].score is None
     assert "xcomps_zh is missing: no data in multilingual/xcomps_zh/: get it from fpadovani" in results.table()
 
-    tagger = load_finetuned(run, "pos")
+    tagger = load_finetuned(load(run), "pos")
     assert [len(tags) for tags in tagger.tag([["de", "kat"] * 100, [], ["猫"]])] == [200, 0, 1]
 
     monkeypatch.setattr(multilingual, "rank", None)

@@ -19,6 +19,7 @@ def download(
     patterns: Sequence[str] | None = None,
     *,
     repo_type: Literal["dataset", "model"] = "dataset",
+    revision: str | None = None,
     remedy: str = "Try again later.",
 ) -> dict[str, Path]:
     """A repository's files by name, in order. Without a connection, an earlier whole download will do.
@@ -29,16 +30,17 @@ def download(
         repo_id: Such as `BabyLM-community/babylm-nld`.
         patterns: Shell patterns of the files to fetch, in which `*` also matches `/`. By default, all files.
         repo_type: The kind of repository.
+        revision: A branch, in place of `main`.
         remedy: What to tell the user if the download fails.
     """
     import huggingface_hub
 
     patterns = list(patterns or ["*"])
-    key = hashlib.sha256(json.dumps([repo_type, repo_id, patterns]).encode()).hexdigest()[:32]
+    key = hashlib.sha256(json.dumps([repo_type, repo_id, patterns, revision]).encode()).hexdigest()[:32]
     receipt = cache_folder() / "downloads" / f"{key}.json"
     try:
         # Asked first because `snapshot_download` may wait for ever.
-        info = huggingface_hub.HfApi().repo_info(repo_id, repo_type=repo_type, timeout=_TIMEOUT)
+        info = huggingface_hub.HfApi().repo_info(repo_id, repo_type=repo_type, revision=revision, timeout=_TIMEOUT)
         names = [file.rfilename for file in getattr(info, "siblings", None) or ()]
         names = [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
         if not names:

@@ -23,6 +23,7 @@ from urchin.evaluation.scores import Score, Scored
 from urchin.evaluation.tasks import ALL_TASKS
 from urchin.runs.files import write_json
 from urchin.runs.folder import Run
+from urchin.runs.language import load_text_model
 
 
 class _Record(msgspec.Struct):
@@ -86,7 +87,8 @@ def stored_glue(run: Run) -> Score | None:
     """The mean of the run's fine-tuned (Super)GLUE tasks, or None if it has none."""
     from urchin.evaluation.finetuning import glue, store  # training's imports are slow
 
-    results = {name: result for name, result in store.stored_results(run.path).items() if name in glue.GLUE_TASKS}
+    found = store.finetuned_results(load_text_model(run.path)) if (run.path / "finetuned").exists() else {}
+    results = {name: result for name, result in found.items() if name in glue.GLUE_TASKS}
     if not results:
         return None
     lacking = ", ".join(name for name in glue.GLUE_TASKS if name not in results or results[name].partial)

@@ -7,10 +7,11 @@ import msgspec
 
 from urchin.data.atomic import write_atomically
 from urchin.evaluation.finetuning.glue import glue_predictions
-from urchin.evaluation.finetuning.store import stored_results
+from urchin.evaluation.finetuning.store import finetuned_results
 from urchin.evaluation.scores import Score
 from urchin.evaluation.store import Store
 from urchin.evaluation.tasks import FAST, ZERO_SHOT
+from urchin.runs.language import load_text_model
 
 FILE_NAME = "all_full_preds_and_fast_scores_causal.json"
 
@@ -26,7 +27,7 @@ def write_submission(store: Store, scores: Mapping[str, Score], fast: Sequence[M
     entries = {task: None if scores[task].score is None else store.predictions(task) for task in (*ZERO_SHOT, "aoa")}
     aoa = scores["aoa"].score
     content = entries | {
-        "glue": glue_predictions(stored_results(store.run.path)),
+        "glue": glue_predictions(finetuned_results(load_text_model(store.run.path))),
         "aoa": None if aoa is None else {"aoa": aoa / 100},
         "aoa_surprisals": entries["aoa"],
         "fast_eval_results": {task: [_fractions(task, found[task]) for found in fast] for task in FAST},

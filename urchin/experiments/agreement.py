@@ -9,7 +9,7 @@ from pathlib import Path
 from urchin.dynamics import Parallel, Serial
 from urchin.errors import UrchinError
 from urchin.evaluation.agreement import Agreement, compare_rankings, compare_scores
-from urchin.evaluation.finetuning.store import stored_results
+from urchin.evaluation.finetuning.store import finetuned_results
 from urchin.evaluation.multilingual.zero_shot import read_suite
 from urchin.evaluation.ranking import RankingTask, rank
 from urchin.evaluation.scores import MissingError
@@ -37,7 +37,7 @@ def compare_modes(
     strict, multilingual = _strict_suite(data), read_suite(data)
     own = multilingual if run.summary().get("track") == "multilingual" else strict
     available = strict | multilingual | own
-    finetuned = ["finetuned"] if stored_results(run.path).keys() & set(OFFICIAL_TASKS) else []
+    finetuned = ["finetuned"] if finetuned_results(trained).keys() & set(OFFICIAL_TASKS) else []
     names = tasks or [*own, *finetuned]
     if not names:
         raise UrchinError(f"{data} holds no ranking task's data. Name the folder that holds full_eval/.")

@@ -13,12 +13,12 @@ from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.glue import GLUE_TASKS, read_glue
 from urchin.evaluation.finetuning.results import Result
-from urchin.evaluation.finetuning.store import finetune_in, load_finetuned, stored_results
+from urchin.evaluation.finetuning.store import finetune_once, finetuned_results, load_finetuned
 from urchin.evaluation.finetuning.tasks import Task
 from urchin.evaluation.multilingual.supervised import FINE_TUNED, read_supervised
 from urchin.evaluation.scores import MissingError
 from urchin.evaluation.tasks import require_data
-from urchin.runs.folder import Run
+from urchin.runs.loading import load
 
 OFFICIAL_TASKS = (*GLUE_TASKS, *FINE_TUNED)
 
@@ -59,14 +59,14 @@ def finetune_each(
     settings: Mapping[str, object] | None = None,
 ) -> Outcome:
     """Fine-tune on each task that `read` finds data for."""
-    run, outcome = Run.open(run_path), Outcome({}, {})
+    lm, outcome = load(run_path), Outcome({}, {})
     for name in names:
         try:
             task = read(name).with_settings(settings or {})
         except MissingError as error:
             outcome.missing[name] = str(error)
             continue
-        result = outcome.results[name] = finetune_in(run.path, task, mode)
+        result = outcome.results[name] = finetune_once(lm, task, mode)
         print(f"{name}: {result.metric} {result.score:.2f} at epoch {result.epoch}.", file=sys.stderr)
     return outcome
 
@@ -75,11 +75,11 @@ def finetuned_scores(
     run_path: str | Path, data_dir: str | Path, mode: Mode = Serial(), tasks: Collection[str] = OFFICIAL_TASKS
 ) -> dict[str, Float[np.ndarray, "items classes"]]:
     """The validation logits, in `mode`, of each of `tasks` that the run has been fine-tuned on."""
-    data, scores = Path(data_dir).expanduser(), {}
-    for name in stored_results(run_path):
+    lm, data, scores = load(run_path), Path(data_dir).expanduser(), {}
+    for name in finetuned_results(lm):
         if name in tasks and name in OFFICIAL_TASKS:
             task = read_glue(data, name) if name in GLUE_TASKS else read_supervised(data, name)
-            scores[name] = load_finetuned(run_path, name).logits([example.parts for example in task.valid], mode)
+            scores[name] = load_finetuned(lm, name).logits([example.parts for example in task.valid], mode)
     return scores
 
 

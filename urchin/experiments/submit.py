@@ -57,7 +57,7 @@ def gather_entry(run_path: str | Path, data_dir: str | Path, out: str | Path, *,
         raise UrchinError("A Multilingual entry always includes its fine-tuning. Drop --no-finetune.")
     if not model.exists():
         require_empty(out)
-        export_huggingface(run.path, model)
+        export_huggingface(load_text_model(run.path), model)
     _require_same_models(run, model)
 
     problems = list(_run_problems(run, model))

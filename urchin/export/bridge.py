@@ -15,7 +15,7 @@ from jaxtyping import Array
 
 from urchin.config import convert
 from urchin.models import LanguageModel, ModelConfig
-from urchin.runs.exported import CONFIG, checkpoint_folder, require_format
+from urchin.runs.exported import checkpoint_folder
 from urchin.runs.weights import named_arrays, with_arrays
 
 
@@ -69,7 +69,6 @@ class Bridge:
 
 def bridge_for(version: int | None, model: dict[str, Any]) -> Bridge:
     """The bridge for a configuration's `urchin_format` and `urchin_model`. Equal ones share their compiled code."""
-    require_format(version, CONFIG)
     return _cached_bridge(convert(model, ModelConfig))
 
 

@@ -13,14 +13,14 @@ from urchin.runs.exported import TOKENIZER
 from urchin.runs.text_model import TextModel
 
 
-def export_stablehlo(reader: TextModel, out: str | Path) -> None:
+def export_stablehlo(lm: TextModel, out: str | Path) -> None:
     """Write three files into the new folder `out`.
 
     step.mlir        main(token: i32, *state) -> (logits, *state), with the weights as constants
     rest.npz         the state at a document's start: arr_0, arr_1, ... in the order of the arguments
     tokenizer.json   it puts the separator, which must be the first token, before a text
     """
-    model = reader.model
+    model = lm.model
     rest, structure = jax.tree.flatten(model.rest())
 
     def step(token: Array, *state: Array) -> tuple[Array, ...]:
@@ -30,5 +30,5 @@ def export_stablehlo(reader: TextModel, out: str | Path) -> None:
     with new_folder(out) as folder:
         exported = jax.export.export(jax.jit(step, keep_unused=True), platforms=["cpu"])(np.int32(0), *rest)
         write_atomically(folder / "step.mlir", exported.mlir_module())
-        write_atomically(folder / TOKENIZER, to_fast_tokenizer(reader.tokenizer).to_str())
+        write_atomically(folder / TOKENIZER, to_fast_tokenizer(lm.tokenizer).to_str())
         np.savez(folder / "rest.npz", *rest)

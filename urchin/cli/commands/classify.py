@@ -1,3 +1,4 @@
+import urchin
 from urchin.cli.options import Json, ModeOptions, Run, Texts, print_json
 
 
@@ -12,7 +13,7 @@ def main(run: Run, task: str, texts: Texts, /, *, mode: ModeOptions = ModeOption
 
     from urchin.evaluation.finetuning.store import load_finetuned
 
-    tuned = load_finetuned(run, task)
+    tuned = load_finetuned(urchin.load(run), task)
     if tuned.texts:
         logits = tuned.logits([texts], mode.build())[0]
         probabilities = dict(zip(tuned.classes, softmax(logits).tolist(), strict=True))

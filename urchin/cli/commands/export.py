@@ -16,8 +16,5 @@ def main(run: Run, /, *, to: Literal["hf", "stablehlo"], out: Path) -> None:
     from urchin.export.huggingface import export_huggingface
     from urchin.export.stablehlo import export_stablehlo
 
-    if to == "hf":
-        export_huggingface(run, out)
-    else:
-        export_stablehlo(urchin.load(run), out)
+    {"hf": export_huggingface, "stablehlo": export_stablehlo}[to](urchin.load(run), out)
     print(f"Wrote {out}.", file=sys.stderr)

@@ -41,7 +41,7 @@ def main(
         batch_size: Examples a step. By default 32, or the task's.
         seed: The random seed. By default, 42.
     """
-    from urchin.evaluation.finetuning.reading import read_task
+    from urchin.evaluation.finetuning.labelled import read_labelled
     from urchin.evaluation.finetuning.table import FineTuningResults
     from urchin.experiments.finetuning import OFFICIAL_TASKS, finetune_each, finetune_glue
 
@@ -53,7 +53,7 @@ def main(
     elif name.lower() in (*OFFICIAL_TASKS, "glue"):
         raise UrchinError(f"{name} is the name of an official task. Choose another --name.")
     else:
-        task = read_task(name, train, valid, text or ["text"], label=label)
+        task = read_labelled(name, train, valid, text or ["text"], label=label)
         outcome = finetune_each(run, [name], lambda _: task, mode.build(), settings)
     if not outcome.results:
         raise UrchinError(f"There is {next(iter(outcome.missing.values()))}.")

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from urchin.errors import UrchinError
-from urchin.evaluation.finetuning.reading import Template, read_official
+from urchin.evaluation.finetuning.labelled import Template, read_official
 from urchin.evaluation.finetuning.results import Result
 from urchin.evaluation.finetuning.tasks import Protocol, Task
 

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
+from urchin.evaluation.finetuning.batching import Packed, pack
 from urchin.evaluation.finetuning.encoding import Encoded, encode
-from urchin.evaluation.finetuning.packing import Packed, pack
 from urchin.evaluation.finetuning.tasks import Protocol
 from urchin.models.task_heads import Classifier
 

@@ -4,18 +4,20 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple
 
+import jax
 import msgspec
 import numpy as np
+import optax
 from jaxtyping import Float
 
-from urchin.config import Count, Positive
+from urchin.config import Config, Count, Positive, Seed
 from urchin.errors import UrchinError
 from urchin.models.task_heads import HeadKind
 
 MOST_CLASSES = 1000
 
 
-class Protocol(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Protocol(Config, frozen=True):
     """How to fine-tune. The defaults are the challenge's for (Super)GLUE, at the URCHIN paper's rate.
 
     Args:
@@ -42,7 +44,7 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     patience: Count | None = None
     batch_size: Count = 32
     length: Annotated[int, msgspec.Meta(ge=4)] = 512
-    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 42
+    seed: Seed = 42
 
     def __post_init__(self) -> None:
         for field in ("epochs", "batch_size", "rate"):
@@ -51,12 +53,9 @@ class Protocol(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def rates(self, steps: int) -> Float[np.ndarray, " steps"]:
         """The learning rate at each of `steps` steps."""
-        step = np.arange(steps)
-        if self.schedule == "linear":
-            return self.rate * (1 - step / steps)
-        climb = int(0.06 * steps)
-        fall = 0.1 + 0.45 * (1 + np.cos(np.pi * (step - climb) / (steps - climb)))
-        return self.rate * np.where(step < climb, step / max(climb, 1), fall)
+        cosine = optax.warmup_cosine_decay_schedule(0, self.rate, int(0.06 * steps), steps, self.rate / 10)
+        schedule = cosine if self.schedule == "cosine" else optax.linear_schedule(self.rate, 0, steps)
+        return np.asarray(jax.jit(schedule)(np.arange(steps)))
 
 
 class Example(NamedTuple):
@@ -101,10 +100,6 @@ class Task:
 
     def with_settings(self, settings: Mapping[str, object]) -> "Task":
         """A copy with some fields of the protocol changed. Its notes say which."""
-        before = msgspec.structs.asdict(self.protocol)
-        try:
-            protocol = msgspec.convert(before | dict(settings), Protocol)
-        except msgspec.ValidationError as error:
-            raise UrchinError(f"A fine-tuning setting is wrong: {str(error).replace('$.', '')}.") from error
+        protocol, before = self.protocol.with_settings(settings), msgspec.structs.asdict(self.protocol)
         notes = [f"{key} is {value}, not {before[key]}." for key, value in settings.items() if value != before[key]]
         return dataclasses.replace(self, protocol=protocol, notes=(*self.notes, *notes))

@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.errors import UrchinError
+from urchin.evaluation.finetuning.batching import Packed, pack
 from urchin.evaluation.finetuning.encoding import Encoded, encode
-from urchin.evaluation.finetuning.packing import Packed, pack
 from urchin.evaluation.finetuning.prediction import FineTuned, span_logits
 from urchin.evaluation.finetuning.results import Result, measure
 from urchin.evaluation.finetuning.tasks import Example, Task
@@ -114,7 +114,7 @@ def _epochs(
     order = np.reshape(shuffles, (-1, protocol.batch_size))
     room = np.array([len(labels) for labels in targets])[order].sum(1).max()
     batches = pack([[examples[index] for index in batch] for batch in order])
-    rates = protocol.rates(len(order)).astype(np.float32)
+    rates = protocol.rates(len(order))
     state = TrainState.new(classifier, _optimiser(0.0, protocol.weight_decay, protocol.clip), key)
     with tqdm(total=len(order), desc=task.name, unit="step", leave=False, file=sys.stderr, disable=None) as bar:
         for step, (batch, packed) in enumerate(zip(order, batches, strict=True)):

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from urchin.dynamics import Mode, Serial
-from urchin.evaluation.finetuning.store import stored_results
+from urchin.evaluation.finetuning.store import finetuned_results
 from urchin.evaluation.multilingual.leaderboard import BASELINE, averages
 from urchin.evaluation.multilingual.meco import MECO
 from urchin.evaluation.multilingual.supervised import FINE_TUNED
@@ -13,6 +13,7 @@ from urchin.evaluation.results import Results, cell
 from urchin.evaluation.scores import Score
 from urchin.evaluation.store import Store
 from urchin.runs.folder import Run
+from urchin.runs.language import load_text_model
 
 TASKS = (*ZERO_SHOT, *MECO, *FINE_TUNED)
 _BEST_EPOCH = (
@@ -56,7 +57,8 @@ class MultilingualResults(Results):
 def stored_multilingual(run_path: str | Path) -> MultilingualResults:
     """What has been scored on a run's final weights so far. It has no scores if nothing has."""
     run = Run.open(run_path)
-    store, tuned = suite_store(run), stored_results(run.path)
+    store = suite_store(run)
+    tuned = finetuned_results(load_text_model(run.path)) if (run.path / "finetuned").exists() else {}
     found = {name: tuned[name].report() if name in tuned else store.stored(name) for name in TASKS}
     scores = {name: score for name, score in found.items() if score is not None}
     return MultilingualResults(scores and scores | averages(scores), tuple(run.summary().get("notes", ())))

@@ -9,7 +9,7 @@ import msgspec
 
 from urchin.data.text_files import read_lines
 from urchin.errors import UrchinError
-from urchin.evaluation.finetuning.reading import read_official
+from urchin.evaluation.finetuning.labelled import read_official
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.scores import MissingError
 

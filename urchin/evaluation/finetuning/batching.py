@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Integer
 
 from urchin.evaluation.finetuning.encoding import Encoded
+from urchin.inference.padding import padded_size
 
 ROWS = 8
 COMPILATION_COST = 400_000
@@ -43,19 +44,13 @@ def pack(batches: Sequence[Sequence[Encoded]]) -> Iterator[Packed]:
 
 def shared_lengths(needed: Integer[np.ndarray, " batches"]) -> Integer[np.ndarray, " batches"]:
     """A row length for each batch. A shorter one is brought in only where it saves more than it costs to compile."""
-    rungs = round_up(needed)
+    rungs = padded_size(needed, per_doubling=4, multiple=16)
     lengths = np.full_like(rungs, rungs.max(initial=0))
     for rung in np.unique(rungs)[::-1]:
         fits = rungs <= rung
         if ROWS * (lengths[fits] - rung).sum() > COMPILATION_COST and (rungs == rung).sum() > fits.sum() / 10:
             lengths[fits] = rung
     return lengths
-
-
-def round_up(sizes: Integer[np.ndarray, "*shape"]) -> Integer[np.ndarray, "*shape"]:
-    """The next of 16, 32, .. 128, 160, 192, 224, 256, 320, ..: four sizes to each doubling, which tasks can share."""
-    step = np.maximum(16, 2 ** np.log2(sizes).astype(int) // 4)
-    return np.asarray(-(-sizes // step) * step)
 
 
 def _place(batch: Sequence[Encoded]) -> tuple[list[tuple[int, int]], int]:

@@ -20,7 +20,7 @@ class Template(NamedTuple):
     columns: tuple[str, ...]
 
 
-def read_task(
+def read_labelled(
     name: str,
     train: str | Path,
     valid: str | Path,
@@ -64,7 +64,7 @@ def read_official(
     for path in (train, valid):
         if not path.is_file():
             raise MissingError(f"no {path.name} in {path.parent}: {remedy}")
-    task = read_task(name, train, valid, texts, protocol)
+    task = read_labelled(name, train, valid, texts, protocol)
     if len(task.train) == rows:
         return task
     note = f"{len(task.train):,} training rows are not the official data, which has {rows:,}."
