@@ -16,7 +16,7 @@ from urchin.errors import UrchinError
 @pytest.fixture
 def builds(monkeypatch):
     calls, build = [], token_cache._build
-    monkeypatch.setattr(token_cache, "_build", lambda *args: calls.append(build(*args)))
+    monkeypatch.setattr(token_cache, "_build", lambda *args: calls.append(args) or build(*args))
     return calls
 
 
@@ -45,16 +45,20 @@ def test_the_cache_follows_content_and_tokenizer_not_paths_or_times(tokenizer, t
         assert each.decode(tokenize(open_corpus(new), each).tokens) == "the dog\n"
 
 
-@pytest.mark.parametrize("suffix", ["", ".npz"])
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:200] + b"\x07\x00" + data[202:]],
-    ids=["empty", "truncated", "altered"],
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:200] + b"\x07\x00" + data[202:],
+        lambda data: data[:-20] + b"\x07" + data[-19:],
+    ],
+    ids=["empty", "truncated", "tokens altered", "index altered"],
 )
-def test_a_damaged_entry_is_rebuilt(suffix, damage, tokenizer, prose, cache, builds):
+def test_a_damaged_entry_is_rebuilt(damage, tokenizer, prose, cache, builds):
     corpus = Corpus.from_texts([prose(50, per_document=5)])
     expected = tokenize(corpus, tokenizer).window(0, 10_000)
-    [entry] = [path for path in (cache / "tokens").iterdir() if path.suffix == suffix]
+    [entry] = [path for path in (cache / "tokens").iterdir() if not path.suffix]
     content = entry.read_bytes()
     entry.unlink()
     entry.write_bytes(damage(content))

@@ -147,7 +147,7 @@ def test_a_parquet_row_is_a_document_counted_by_its_own_column(tmp_path, prose):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [({"body": ["a"]}, "no column `text`, only body"), ({"text": ["a", "b"], "num-tokens": [1, -1]}, "row 2")],
+    [({"body": ["a"]}, "no column `text`; it has: body"), ({"text": ["a", "b"], "num-tokens": [1, -1]}, "row 2")],
 )
 def test_a_bad_parquet_file_is_refused(rows, message, tmp_path):
     pq.write_table(pa.table(rows), tmp_path / "a.parquet")

@@ -6,8 +6,11 @@ Blocks depend on the text alone, so a file saved with other line ends or extra e
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
+
+from urchin.data.tables import find_column, require_columns
 from urchin.data.text_files import format_suffix, read_fragments
 from urchin.errors import UrchinError
 
@@ -26,6 +29,11 @@ class Block(NamedTuple):
     opens_document: bool
     words: int | None = None
     """The file's own count, if it has one."""
+
+
+class _Row(msgspec.Struct, rename="kebab"):
+    text: str | None
+    num_tokens: Annotated[float, msgspec.Meta(ge=0, lt=2**53)] | None = None
 
 
 def word_counter(language: str) -> Callable[[str], int]:
@@ -85,46 +93,31 @@ def _cut_between_words(fragments: Iterable[str]) -> Iterator[str]:
         yield rest + "\n"
 
 
+def _row_blocks(row: _Row) -> Iterator[Block]:
+    """A row is a document. Its own count of words, if it has one, is shared among its blocks."""
+    blocks = list(text_blocks(row.text or "", headings=False))
+    words, length = round(row.num_tokens or 0), sum(len(block.text) for block in blocks)
+    for block in blocks:
+        share = round(words * len(block.text) / length)
+        yield block if row.num_tokens is None else block._replace(words=share)
+        words, length = words - share, length - len(block.text)
+
+
 def _parquet_blocks(path: Path) -> Iterator[Block]:
-    for text, words in _parquet_rows(path):
-        blocks = list(text_blocks(text, headings=False))
-        if words is None:
-            yield from blocks
-            continue
-        length = sum(len(block.text) for block in blocks)
-        for block in blocks:
-            share = round(words * len(block.text) / length)
-            yield block._replace(words=share)
-            words, length = words - share, length - len(block.text)
-
-
-def _parquet_rows(path: Path) -> Iterator[tuple[str, int | None]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     number = 0
     try:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-            names = {name.strip().lower().replace("_", "-"): name for name in file.schema_arrow.names}
-            if "text" not in names:
-                raise UrchinError(f"{path} has no column `text`, only {', '.join(names.values())}. Rename one.")
-            columns = [names[name] for name in ("text", "num-tokens") if name in names]
+            require_columns(path, ["text"], names := file.schema_arrow.names)
+            columns = {key: name for key in ("text", "num-tokens") if (name := find_column(key, names))}
             for group in range(file.num_row_groups):
-                for batch in file.iter_batches(256, [group], columns, use_threads=False):
+                for batch in file.iter_batches(256, [group], list(columns.values()), use_threads=False):
                     for row in batch.to_pylist():
                         number += 1
-                        text, words = row[names["text"]], row.get(names.get("num-tokens"))
-                        if text is not None:
-                            yield _checked_row(text, words, f"{path}, row {number}")
+                        yield from _row_blocks(msgspec.convert({key: row[columns[key]] for key in columns}, _Row))
+    except msgspec.ValidationError as error:
+        raise UrchinError(f"{path}, row {number}: {error}. `text` is a string, and `num-tokens` a count.") from error
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise UrchinError(f"Cannot read {path} as Parquet after row {number}: {error}. Fetch it again.") from error
-
-
-def _checked_row(text: object, words: object, place: str) -> tuple[str, int | None]:
-    if not isinstance(text, str):
-        raise UrchinError(f"{place}: `text` holds {type(text).__name__}. Store it as a string.")
-    if words is None:
-        return text, None
-    if not isinstance(words, int | float) or not 0 <= words < 2**53:
-        raise UrchinError(f"{place}: `num-tokens` is {words!r}. Store a count there, or drop the column.")
-    return text, round(words)

@@ -1,23 +1,20 @@
 """A corpus as token ids, memory-mapped from a cache that is keyed by content and tokenizer."""
 
-import zipfile
-import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, Integer
 
-from urchin.data.atomic import replacing
 from urchin.data.corpus import Corpus
-from urchin.data.packing import Packer, token_dtype
 from urchin.data.store import cached
 from urchin.data.tokenizer import Tokenizer
 
-_FORMAT = 1  # Raise it when the same corpus and tokenizer would give another entry.
+_FORMAT = 2  # Raise it when the same corpus and tokenizer would give another entry.
 _CHUNK = 1 << 20
+_MOST_REMEMBERED = 4 << 20  # Characters of distinct words.
 
 
 class FileSpan(NamedTuple):
@@ -69,39 +66,48 @@ class TokenStream:
 def tokenize(corpus: Corpus, tokenizer: Tokenizer) -> TokenStream:
     """The tokens of `corpus`. They are encoded only if the cache has no sound copy."""
     name = f"tokens/{corpus.fingerprint[:32]}-{tokenizer.fingerprint[:16]}-{_FORMAT}"
-    return cached(name, partial(_load, corpus, tokenizer), partial(_build, corpus, tokenizer))
-
-
-def _load(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> TokenStream | None:
-    try:
-        with path.with_suffix(".npz").open("rb") as file, np.load(file) as index:
-            starts, spans, expected = index["document_starts"], index["spans"].tolist(), index["checksum"]
-        checksum = 0
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK):
-                checksum = zlib.crc32(chunk, checksum)
-            if checksum != expected:
-                return None
-            tokens = np.asarray(np.memmap(file, token_dtype(tokenizer), "r"))
-    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
-        return None
+    dtype = np.dtype("<u2" if tokenizer.vocab_size <= 1 << 16 else "<i4")
+    entry = cached(name, partial(_build, corpus, tokenizer, dtype))
+    spans = np.frombuffer(entry[-24 * len(corpus.files) :], "<i8").reshape(-1, 3).tolist()
     files = tuple(FileSpan(file.name, *span) for file, span in zip(corpus.files, spans, strict=True))
+    tokens = np.frombuffer(entry, dtype, files[-1].stop)
+    starts = np.frombuffer(entry[tokens.nbytes : -24 * len(files)], "<i8").copy()
     return TokenStream(tokens, starts, files, corpus.words, tokenizer.vocab_size, tokenizer.separator)
 
 
-def _build(corpus: Corpus, tokenizer: Tokenizer, path: Path) -> None:
-    packer, width = Packer(tokenizer), token_dtype(tokenizer).itemsize
-    starts, spans, position, checksum = [], [], 0, 0
-    with replacing(path) as output:
-        for file in corpus.files:
-            first, size = position, 0
-            for block, content in packer.pack(file.blocks()):
-                if block.opens_document:
-                    starts.append(position)
-                position += len(content) // width
-                size += len(block.text.encode())
-                checksum = zlib.crc32(content, checksum)
-                output.write(content)
-            spans.append((first, position, size))
-    with replacing(path.with_suffix(".npz")) as output:
-        np.savez(output, document_starts=np.array(starts), spans=np.array(spans), checksum=checksum)
+def _build(corpus: Corpus, tokenizer: Tokenizer, dtype: np.dtype) -> Iterator[bytes]:
+    """The tokens, then where each document starts, then each file's span."""
+    known = _KnownWords(tokenizer, dtype) if tokenizer.encodes_words_apart else None
+    starts, spans, position, in_line = [], [], 0, False
+    for file in corpus.files:
+        first, size = position, 0
+        for text, opens_document, _ in file.blocks():
+            if in_line or known is None:
+                encode = tokenizer.encode_continuation if in_line else tokenizer.encode
+                ids = np.array(encode(text), dtype).tobytes()
+            else:
+                words = text.replace("\n", " \n ").split(" ")
+                ids = b"".join(map(known.__getitem__, words[:-1] if text[-1] == "\n" else words))
+            if opens_document:
+                starts.append(position)
+            position += len(ids) // dtype.itemsize
+            size += len(text.encode())
+            in_line = text[-1] != "\n"
+            yield ids
+        spans += [first, position, size]
+    yield np.array(starts + spans, "<i8").tobytes()
+
+
+class _KnownWords(dict[str, bytes]):
+    """The ids of a word after a space, worked out when first asked for. It serves where no token spans a space."""
+
+    def __init__(self, tokenizer: Tokenizer, dtype: np.dtype) -> None:
+        self._encode, self._dtype, self._remembered = tokenizer.encode, dtype, 0
+
+    def __missing__(self, word: str) -> bytes:
+        if self._remembered > _MOST_REMEMBERED:
+            self.clear()
+            self._remembered = 0
+        self._remembered += len(word)
+        self[word] = np.array(self._encode(word) if word else self._encode(" ")[:1], self._dtype).tobytes()
+        return self[word]

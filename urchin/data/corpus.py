@@ -73,9 +73,8 @@ class Corpus:
     @classmethod
     def from_files(cls, files: Mapping[str, Path], language: str = "en", place: str = "The corpus") -> "Corpus":
         """A corpus of just these files, by their names in results. `place` names it in messages."""
-        return cls(
-            _scan({name: partial(file_blocks, file.absolute()) for name, file in files.items()}, language, place)
-        )
+        readers = {name: partial(file_blocks, file.absolute()) for name, file in files.items()}
+        return cls(_scan(readers, language, place))
 
     @property
     def words(self) -> int:

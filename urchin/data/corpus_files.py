@@ -26,7 +26,7 @@ def corpus_files(path: Path) -> dict[str, Path]:
         if format_suffix(path) in (".json", ".jsonl"):
             raise UrchinError(f"{path} is JSON, and a corpus is plain text or Parquet. Save its text as one of those.")
         return {path.name: path}
-    found = dict(sorted((file.relative_to(path).as_posix(), file) for file in _walk(path)))
+    found = dict(sorted((file.relative_to(path).as_posix(), file) for file in files_under(path)))
     files = {name: file for name, file in found.items() if format_suffix(file) in _SUFFIXES}
     if not files:
         raise UrchinError(f"{path} holds no corpus files. Their names end in .txt, .train or .parquet, or .txt.gz.")
@@ -43,7 +43,9 @@ def corpus_files(path: Path) -> dict[str, Path]:
     return files
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth, but for hidden ones, READMEs, licences and backups."""
+
     def refuse(error: OSError) -> None:
         raise UrchinError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
 

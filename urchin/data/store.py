@@ -1,39 +1,27 @@
-"""Entries of the cache: one process builds each, and the others wait for it."""
+"""Entries of the cache: one process builds each, the others wait for it, and a damaged one is built again."""
 
 import logging
-from collections.abc import Callable
+import mmap
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import filelock
 
+from urchin.data.atomic import replacing
 from urchin.data.locations import cache_folder
 from urchin.errors import UrchinError
 
-Entry = TypeVar("Entry")
+_CHUNK = 1 << 20
+_CHECKED = 0x2144DF1C  # The CRC-32 of any bytes that end in their own CRC-32.
 
 
-def cached(name: str, load: Callable[[Path], Entry | None], build: Callable[[Path], None]) -> Entry:
-    """The entry at `name` under the cache folder. If `load` finds it missing or damaged, `build` writes it first."""
+def cached(name: str, build: Callable[[], Iterable[bytes]]) -> memoryview:
+    """The entry `name` of the cache, memory-mapped. If it is missing or damaged, `build` gives its parts first."""
     path = cache_folder() / name
-    if (entry := load(path)) is not None:
-        return entry
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(f"{path}.lock")
-        try:
-            lock.acquire(timeout=1)
-        except filelock.Timeout:
-            logging.getLogger(__name__).warning("Waiting for another process to finish %s.", path)
-            lock.acquire()
-        try:
-            if (entry := load(path)) is None:
-                for leftover in path.parent.glob(f".{path.name}*.partial"):  # From a process that was killed.
-                    leftover.unlink()
-                build(path)
-                entry = load(path)
-        finally:
-            lock.release()
+        entry = _read(path) or _write_once(path, build)
     except OSError as error:
         raise UrchinError(
             f"Cannot write to the cache in {cache_folder()}: {error.strerror or error}. "
@@ -42,3 +30,32 @@ def cached(name: str, load: Callable[[Path], Entry | None], build: Callable[[Pat
     if entry is None:
         raise UrchinError(f"{path} does not read back as it was written. Set URCHIN_CACHE to a folder on another disk.")
     return entry
+
+
+def _read(path: Path) -> memoryview | None:
+    with suppress(OSError), path.open("rb") as file:
+        checksum = 0
+        while chunk := file.read(_CHUNK):
+            checksum = zlib.crc32(chunk, checksum)
+        if checksum == _CHECKED:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[:-4]
+
+
+def _write_once(path: Path, build: Callable[[], Iterable[bytes]]) -> memoryview | None:
+    lock, checksum = filelock.FileLock(f"{path}.lock"), 0
+    try:
+        held = lock.acquire(timeout=1)
+    except filelock.Timeout:
+        logging.getLogger(__name__).warning("Waiting for another process to finish %s.", path)
+        held = lock.acquire()
+    with held:
+        if entry := _read(path):
+            return entry
+        for leftover in path.parent.glob(f".{path.name}*.partial"):  # From a process that was killed.
+            leftover.unlink()
+        with replacing(path) as file:
+            for part in build():
+                checksum = zlib.crc32(part, checksum)
+                file.write(part)
+            file.write(checksum.to_bytes(4, "little"))
+        return _read(path)

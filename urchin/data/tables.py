@@ -4,20 +4,23 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import cached_property
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from urchin.data.numerals import conventions, read_number
-from urchin.data.text_files import format_suffix, read_fragments
+from urchin.data.numerals import proven_marks, read_number
+from urchin.data.text_files import filled_lines, format_suffix, read_fragments
 from urchin.errors import UrchinError
 
 Required = Sequence[str | tuple[str, ...]]
 _Row = tuple[int, list[str]]
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+TABLES = (".csv", ".tsv", *JSON_LINES)
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _MOST_TITLE_ROWS = 20
 _MOST_KEYS = 1000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
@@ -45,7 +48,7 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The file's spelling of the first of `names` that it has."""
-        return next((column for name in names for column in _matches(name, self.columns)), None)
+        return find_column(names, self.columns)
 
     def place(self, row: int) -> str:
         """The file and line of a row, to start a message with."""
@@ -53,9 +56,7 @@ class Table:
 
     def values(self, name: str) -> list[Any]:
         """A column's cells as they stand."""
-        column = self.find(name)
-        if column is None:
-            raise _lacks(self.path, [name], self.columns)
+        [column] = require_columns(self.path, [name], self.columns)
         return [row[column] for row in self.rows]
 
     def texts(self, name: str, allow_empty: bool = False) -> list[str]:
@@ -89,27 +90,23 @@ class Table:
             numbers.append(readings.pop() if readings else math.nan)
         return numbers
 
-    def _decimal_marks(self, texts: list[str]) -> str:
-        """The marks that could be a column's: by its own cells, or else the whole table's, or else the delimiter."""
-        if self.delimiter is None:
-            return "."
-        if marks := conventions(texts):
-            return marks[0]
+    def _decimal_marks(self, texts: list[str]) -> Sequence[str]:
+        """The marks that could be a column's: by its own cells, or else by the delimiter and the other columns."""
         commas = any("," in text for text in texts)
+        if proven := ["."] if self.delimiter is None else proven_marks(texts):
+            return proven[0]
         if self.delimiter == "," and not commas:
             return "."
-        if self.delimiter == ";" and commas and self._table_marks == ".":
-            return ".,"  # Semicolons speak for a decimal comma, and the other columns against it.
+        if self.delimiter == ";" and commas:  # Semicolons speak for a decimal comma.
+            return ".," if self._table_marks == ["."] else ","
         if len(self._table_marks) == 1:
             return self._table_marks
-        if self.delimiter == ";":
-            return "," if commas else ".,"
-        return ".," if commas else "."
+        return ".," if commas or self.delimiter == ";" else "."
 
     @cached_property
-    def _table_marks(self) -> str:
+    def _table_marks(self) -> list[str]:
         # A number with an exponent often keeps its point when the rest of a table is converted.
-        return conventions(cell.strip() for row in self.rows for cell in row.values() if "e" not in cell.lower())
+        return proven_marks(cell.strip() for row in self.rows for cell in row.values() if "e" not in cell.lower())
 
 
 def read_table(path: str | Path, required: Required = ()) -> Table:
@@ -124,41 +121,54 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
         UrchinError: A column is missing, a row is malformed, or there are no rows.
     """
     path = Path(path).expanduser()
-    if format_suffix(path) in (".xlsx", ".xls", ".ods", ".numbers"):
+    if format_suffix(path) in _WORKBOOKS:
         raise UrchinError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
-    is_json = format_suffix(path) in (".jsonl", ".ndjson", ".json")
-    table = _read_json_lines(path) if is_json else _read_delimited(path, required)
+    table = _read_json_lines(path) if format_suffix(path) in JSON_LINES else _read_delimited(path, required)
     if not table.rows:
         raise UrchinError(f"{path} has no rows. Add at least one.")
-    if absent := _absent(required, table.columns):
-        raise _lacks(path, absent, table.columns)
+    require_columns(path, required, table.columns)
     return table
 
 
-@lru_cache(maxsize=1024)
+def is_table(path: Path) -> bool:
+    """By its name, or by its first line: spreadsheets save tab-separated tables as .txt."""
+    return format_suffix(path) in TABLES + _WORKBOOKS or "\t" in next(filled_lines(path), (0, ""))[1]
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\s_\-]+", "", name).casefold()
 
 
-def _matches(name: str, columns: Sequence[str]) -> list[str]:
-    return [name] if name in columns else [column for column in columns if _key(column) == _key(name)]
+def find_column(names: str | Sequence[str], columns: Sequence[str]) -> str | None:
+    """The spelling among `columns` of the first of `names` that is there."""
+    spelling = {_key(column): column for column in reversed(columns)}
+    names = [names] if isinstance(names, str) else names
+    return next((name if name in columns else spelling[_key(name)] for name in names if _key(name) in spelling), None)
 
 
-def _absent(required: Required, columns: Sequence[str]) -> list[str]:
-    choices = [(names,) if isinstance(names, str) else names for names in required]
-    return ["` or `".join(names) for names in choices if not any(_matches(name, columns) for name in names)]
-
-
-def _lacks(path: Path, absent: list[str], columns: Sequence[str]) -> UrchinError:
-    found = ", ".join(column[:40] for column in columns[:20])
-    return UrchinError(f"{path} has no column `{'`, and no `'.join(absent)}`; it has: {found}. Add or rename one.")
+def require_columns(path: Path, required: Required, columns: Sequence[str]) -> list[str]:
+    """`find_column` for each required column of the file at `path`, which must have them all."""
+    absent = [names for names in required if find_column(names, columns) is None]
+    if wanted := "`, and no `".join(names if isinstance(names, str) else "` or `".join(names) for names in absent):
+        found = ", ".join(column[:40] for column in columns[:20])
+        raise UrchinError(f"{path} has no column `{wanted}`; it has: {found}. Add or rename one.")
+    return [str(find_column(names, columns)) for names in required]
 
 
 def _read_json_lines(path: Path) -> Table:
-    rows, lines = [], []
-    for number, line in enumerate(read_fragments(path), 1):
-        if line.isspace():
-            continue
+    objects = dict(_json_objects(path))
+    names = list(dict.fromkeys(name for row in objects.values() for name in row))
+    if len(names) > _MOST_KEYS:
+        raise UrchinError(f"{path} has over {_MOST_KEYS} different keys. Give every line the same ones.")
+    # A key that is respelled on a later line is the same column, unless some line has both spellings.
+    first = {name: next(other for other in names if _key(other) == _key(name)) for name in names}
+    rows = [{name if first[name] in row else first[name]: row[name] for name in row} for row in objects.values()]
+    blank = {name: "" for row in rows for name in row}
+    return Table(path, list(blank), [blank | row for row in rows], list(objects), None)
+
+
+def _json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in filled_lines(path):
         try:
             row = json.loads(line)
             if "\\ud" in line or "\\uD" in line:
@@ -168,77 +178,63 @@ def _read_json_lines(path: Path) -> Table:
             raise UrchinError(f"{path}, line {number}: not JSON ({cause}). Write one object a line.") from error
         if not isinstance(row, dict):
             raise UrchinError(f"{path}, line {number}: not a JSON object. Write one {{...}} a line.")
-        rows.append(row)
-        lines.append(number)
-    # A key that is respelled on a later line is the same column, unless some line has both spellings.
-    names = dict.fromkeys(name for row in rows for name in row)
-    first = {_key(name): name for name in reversed(names)}
-    column = {name: first[_key(name)] for name in names}
-    rows = [{name if column[name] in row else column[name]: value for name, value in row.items()} for row in rows]
-    blank = {name: "" for row in rows for name in row}
-    if len(blank) > _MOST_KEYS:
-        raise UrchinError(f"{path} has over {_MOST_KEYS} different keys. Give every line the same ones.")
-    return Table(path, list(blank), [blank | row for row in rows], lines, None)
+        yield number, row
 
 
 def _read_delimited(path: Path, required: Required) -> Table:
     lines = list(read_fragments(path))
-    csv.field_size_limit(2**31 - 1)
-    if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's hint, which the header gives away anyway.
-        lines[0] = "\n"
-    delimiter, start = _find_header(lines, required)
-    rows = _split_rows(path, lines, start, delimiter)
-    if not rows:
-        raise UrchinError(f"{path} is empty. Give a header and at least one row.")
-    (header_line, header), *body = rows
-    if absent := _absent(required, header):
-        raise _lacks(path, absent, header)
-    for number, cells in body:
-        if any(cell.strip() for cell in cells[len(header) :]):
+    delimiter, start = _find_header(path, lines, required)
+    rows = dict(_split(path, lines, start, delimiter, _quoting(path, lines, start, delimiter)))
+    header = [name.strip() for name in rows.pop(start)]
+    require_columns(path, required, header)
+    for number, cells in rows.items():
+        if any(map(str.strip, cells[len(header) :])):
             raise UrchinError(
                 f"{path}, line {number}: {len(cells)} cells under a header of {len(header)}. "
                 f"Put double quotes around any cell that holds {delimiter!r}."
             )
-        cells += [""] * (len(header) - len(cells))
-    used = [i for i, name in enumerate(header) if name.strip() or any(cells[i].strip() for _, cells in body)]
-    columns = [header[i].strip() for i in used]
-    if len(set(columns)) < len(columns):
-        twice = next(name for name in columns if columns.count(name) > 1)
-        raise UrchinError(f"{path}, line {header_line}: two columns are called {twice!r}. Rename one.")
-    records = [{name: cells[i] for name, i in zip(columns, used, strict=True)} for _, cells in body]
-    return Table(path, columns, records, [number for number, _ in body], delimiter)
+    used = [column for column in zip_longest(header, *rows.values(), fillvalue="") if any(map(str.strip, column))]
+    columns, *body = zip(*used, strict=True)
+    if twice := [name for name in columns if columns.count(name) > 1]:
+        raise UrchinError(f"{path}, line {start}: two columns are called {twice[0]!r}. Rename one.")
+    return Table(path, list(columns), [dict(zip(columns, cells, strict=True)) for cells in body], list(rows), delimiter)
 
 
-def _find_header(lines: list[str], required: Required) -> tuple[str, int]:
-    """The delimiter and line index that show most of the required columns, and then the first, widest header."""
-    candidates = []
-    for index, line in islice(((i, line) for i, line in enumerate(lines) if line.strip(" \t\n,;")), _MOST_TITLE_ROWS):
+def _find_header(path: Path, lines: Iterable[str], required: Required) -> tuple[str, int]:
+    """The delimiter and line that show most of the required columns, and then the first, widest header."""
+    csv.field_size_limit(2**31 - 1)
+    # `sep=;` is Excel's hint, which the header gives away anyway.
+    filled = (line for line in enumerate(lines, 1) if not re.fullmatch(r'(sep=.)?[\s,;"]*', line[1]))
+    ranks = {}
+    for number, line in islice(filled, _MOST_TITLE_ROWS):
         for delimiter in "\t;,":  # The tab comes first because it is the least likely to split a lone column's text.
             names = [name for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if name]
-            found = len(required) - len(_absent(required, names))
-            candidates.append(((found, found > 0 and len(names) > 1, -index, len(names)), delimiter, index))
-    return max(candidates, key=lambda candidate: candidate[0])[1:] if candidates else (",", len(lines))
+            found = sum(find_column(wanted, names) is not None for wanted in required)
+            ranks[delimiter, number] = found, found > 0 and len(names) > 1, -number, len(names)
+    if not ranks:
+        raise UrchinError(f"{path} is empty. Give a header and at least one row.")
+    return max(ranks, key=ranks.__getitem__)
 
 
-def _split_rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[_Row]:
-    if delimiter != "\t":
-        return list(_parse(path, lines, start, delimiter, csv.QUOTE_MINIMAL))
-    # Spreadsheets quote a TSV's cells, but scripts do not, and then a quotation mark is text that swallows rows.
+def _quoting(path: Path, lines: Iterable[str], start: int, delimiter: str) -> Any:
+    """Spreadsheets quote a TSV's cells, but scripts do not, and then a quotation mark is text that swallows rows."""
+    rows = _split(path, lines, start, delimiter, csv.QUOTE_MINIMAL)
+    swallowed = ("\n" in cell and ("\t" in cell or len(cells) == 1) for _, cells in rows for cell in cells)
     with suppress(UrchinError):
-        rows = list(_parse(path, lines, start, delimiter, csv.QUOTE_MINIMAL))
-        if not any("\n" in cell and ("\t" in cell or len(cells) == 1) for _, cells in rows for cell in cells):
-            return rows
-    return list(_parse(path, lines, start, delimiter, csv.QUOTE_NONE))
+        if delimiter != "\t" or not any(swallowed):
+            return csv.QUOTE_MINIMAL
+    return csv.QUOTE_NONE
 
 
-def _parse(path: Path, lines: list[str], start: int, delimiter: str, quoting: Any) -> Iterator[_Row]:
-    reader = csv.reader(lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    number = start + 1
+def _split(path: Path, lines: Iterable[str], start: int, delimiter: str, quoting: Any) -> Iterator[_Row]:
+    """The line and cells of each row that is not empty, from the line `start` on."""
+    lines, number = islice(lines, start - 1, None), start
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if any(map(str.strip, cells)):
                 yield number, cells
-            number = start + reader.line_num + 1
+            number = start + reader.line_num
     except csv.Error as error:
         raise UrchinError(
             f"{path}, line {number}: a cell's quotes do not pair up ({error}). "

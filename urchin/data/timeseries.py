@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from urchin.data.text_files import format_suffix, read_lines
+from urchin.data.text_files import filled_lines, format_suffix
 from urchin.errors import UrchinError
 
 Series = Float[np.ndarray, "time channels"]
@@ -98,9 +98,9 @@ def read_ts(path: str | Path) -> Cases:
     """A `.ts` file's cases. `?` and NaN are missing values, and so is the end of a channel shorter than its case."""
     header: dict[str, list[str]] = {}
     series, labels = [], []
-    for number, line in enumerate(map(str.strip, read_lines(path)), 1):
+    for number, line in filled_lines(path):
         place = f"{path}, line {number}"
-        if not line or line[0] in "#%":
+        if line[0] in "#%":
             continue
         if "@data" in header:
             *channels, label = map(str.strip, line.split(":"))

@@ -63,15 +63,7 @@ class Tokenizer(abc.ABC):
         # Speech repeats itself, so each distinct line is encoded once.
         distinct = list(dict.fromkeys(line for lines in split for line in lines if line))
         known = dict(zip(distinct, self._encode_lines(distinct), strict=True)) if distinct else {}
-        results = []
-        for lines in split:
-            ids = []
-            for line in lines:
-                ids += known.get(line, ())
-                ids.append(self.separator)
-            ids.pop()
-            results.append(ids)
-        return results
+        return [[token for line in lines for token in (*known.get(line, ()), self.separator)][:-1] for lines in split]
 
     def encode_continuation(self, text: str) -> list[int]:
         """`encode` for text that starts in the middle of a line, where no leading space may be added."""
@@ -103,9 +95,7 @@ class Tokenizer(abc.ABC):
 
     def pieces(self) -> list[bytes]:
         """Each id's bytes in the middle of a line. The separator is a line end, and other special ids are empty."""
-        pieces = self._pieces()
-        pieces[self.separator] = b"\n"
-        return pieces
+        return [b"\n" if token == self.separator else self._piece(token) for token in range(self.vocab_size)]
 
     def save(self, folder: str | Path) -> Path:
         """Writes the tokenizer's file into `folder`, where `load_tokenizer` finds it."""
@@ -123,7 +113,7 @@ class Tokenizer(abc.ABC):
     def _decode_line(self, ids: list[int]) -> str: ...
 
     @abc.abstractmethod
-    def _pieces(self) -> list[bytes]: ...
+    def _piece(self, token: int) -> bytes: ...
 
 
 def load_tokenizer(path: str | Path) -> Tokenizer:
@@ -132,16 +122,14 @@ def load_tokenizer(path: str | Path) -> Tokenizer:
 
     path = Path(path).expanduser()
     if path.is_dir():
-        files = [path / kind.file_name for kind in (SentencePieceTokenizer, JsonTokenizer)]
-        if not any(file.exists() for file in files):
+        files = [file for kind in (SentencePieceTokenizer, JsonTokenizer) for file in path.glob(kind.file_name)]
+        if not files:
             raise UrchinError(f"{path} holds neither tokenizer.model nor tokenizer.json. Name the tokenizer's file.")
-        path = next(file for file in files if file.exists())
+        path = files[0]
     try:
-        serialized = path.read_bytes()
+        return (JsonTokenizer if path.suffix.lower() == ".json" else SentencePieceTokenizer)(path.read_bytes())
     except OSError as error:
         raise UrchinError(f"Cannot read the tokenizer {path}: {error.strerror}. Check the path.") from error
-    try:
-        return (JsonTokenizer if path.suffix.lower() == ".json" else SentencePieceTokenizer)(serialized)
     except ValueError as error:
         raise UrchinError(f"{path}: {error} Give a whole SentencePiece .model file or a tokenizer.json.") from error
 

@@ -14,6 +14,9 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _SEPARATORS = ("<s>", "<|endoftext|>", "</s>", "<|end_of_text|>", "<bos>", "<eos>", "[CLS]", "[SEP]")
 _UNHEARD_OF = "\U00013000"  # A hieroglyph.
 _FEW_LINES = 64  # Below this, starting threads costs more than it saves.
+# Byte-level vocabularies write each byte that does not print as a character from U+0100 on.
+_HIDDEN_BYTES = [*range(33), *range(127, 161), 173]
+_BYTE_OF = {chr(256 + _HIDDEN_BYTES.index(byte) if byte in _HIDDEN_BYTES else byte): byte for byte in range(256)}
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -26,10 +29,10 @@ class SentencePieceTokenizer(Tokenizer):
         self._model = sentencepiece.SentencePieceProcessor()
         try:
             self._model.LoadFromSerializedProto(serialized)
-            self._model.IdToPiece(list(range(self._model.GetPieceSize())))  # Loading does not check their UTF-8.
+            self.vocab_size = self._model.GetPieceSize()
+            self._model.IdToPiece(list(range(self.vocab_size)))  # Loading does not check their UTF-8.
         except (RuntimeError, ValueError, OSError) as error:
             raise ValueError("This is not a SentencePiece model.") from error
-        self.vocab_size = self._model.GetPieceSize()
         self.unknown = self._model.unk_id()
         self.separator = self._model.bos_id() if self._model.bos_id() >= 0 else self._model.eos_id()
         if self.separator < 0:
@@ -41,29 +44,17 @@ class SentencePieceTokenizer(Tokenizer):
         return adds_space and self.lossless and not any(b" " in piece[1:] for piece in self._table)
 
     def _encode_lines(self, lines: list[str]) -> list[list[int]]:
-        encoded = map(self._model.Encode, lines) if len(lines) < _FEW_LINES else self._model.Encode(lines)
-        return [
-            self._spell_out_marks(line) if _SPACE_MARK in line and self._can_spell(line) else ids
-            for line, ids in zip(lines, encoded, strict=True)
-        ]
-
-    def _can_spell(self, line: str) -> bool:
-        """Whether the model has byte tokens, and leaves both this line and runs of spaces as they are."""
-        spaced = f"{line}  ."
-        kept = self._model.Normalize(spaced).endswith(spaced.replace(" ", _SPACE_MARK))
-        return kept and all(map(self._model.IsByte, self._mark_ids))
-
-    def _spell_out_marks(self, line: str) -> list[int]:
-        """SentencePiece would read a literal U+2581 as a space, so it is written as its three bytes."""
-        first, *others = line.split(_SPACE_MARK)
-        ids = self.encode(first) if first else self.encode(" ")[1:]  # Only the space that opens a line, if any.
-        for part in others:
-            ids += self._mark_ids + self.encode_continuation(part)
-        return ids
+        # SentencePiece would read a literal U+2581 as a space. A line end stands in for it, as no line holds one.
+        if self._mark_ids and any(_SPACE_MARK in line for line in lines):
+            encoded = self._encode_lines([line.replace(_SPACE_MARK, "\n") for line in lines])
+            return [[new for token in ids for new in self._mark_ids.get(token, [token])] for ids in encoded]
+        return list(map(self._model.Encode, lines)) if len(lines) < _FEW_LINES else self._model.Encode(lines)
 
     @cached_property
-    def _mark_ids(self) -> list[int]:
-        return [self._model.PieceToId(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+    def _mark_ids(self) -> dict[int, list[int]]:
+        """From a line end's byte to those of U+2581, if the model spells text in bytes and leaves it as it is."""
+        line_end, *mark = (self._model.PieceToId(f"<0x{byte:02X}>") for byte in f"\n{_SPACE_MARK}".encode())
+        return {line_end: mark} if self._model.Decode(self._model.Encode("\n  .")) == "\n  ." else {}
 
     def _ends(self, line: str, ids: list[int]) -> list[int]:
         pieces, raw = [self._table[token] for token in ids], line.encode()
@@ -79,16 +70,13 @@ class SentencePieceTokenizer(Tokenizer):
     def _decode_line(self, ids: list[int]) -> str:
         return self._model.Decode(ids)
 
-    def _pieces(self) -> list[bytes]:
-        return list(self._table)
-
     @cached_property
     def _table(self) -> list[bytes]:
-        model = self._model
-        return [
-            b"" if model.IsControl(token) or model.IsUnknown(token) else _piece_bytes(model.IdToPiece(token))
-            for token in range(self.vocab_size)
-        ]
+        return self.pieces()
+
+    def _piece(self, token: int) -> bytes:
+        special = self._model.IsControl(token) or self._model.IsUnknown(token)
+        return b"" if special else _piece_bytes(self._model.IdToPiece(token))
 
 
 class JsonTokenizer(Tokenizer):
@@ -113,8 +101,9 @@ class JsonTokenizer(Tokenizer):
         if isinstance(model.model, tokenizers.models.BPE):
             model.model.dropout = None
         self.vocab_size = max(model.get_vocab().values(), default=-1) + 1
-        self._special = {token for token, added in model.get_added_tokens_decoder().items() if added.special}
-        candidates = [*model.encode("").ids, *map(model.token_to_id, _SEPARATORS), *sorted(self._special)]
+        self._added = model.get_added_tokens_decoder()
+        special = sorted(token for token, added in self._added.items() if added.special)
+        candidates = [*model.encode("").ids, *map(model.token_to_id, _SEPARATORS), *special]
         separator = next((token for token in candidates if token is not None), None)
         if separator is None:
             raise ValueError("The tokenizer has no special token, such as <s> or <|endoftext|>, to end lines with.")
@@ -154,27 +143,18 @@ class JsonTokenizer(Tokenizer):
     def _decode_line(self, ids: list[int]) -> str:
         return self._model.decode(ids, skip_special_tokens=False)
 
-    def _pieces(self) -> list[bytes]:
-        added = self._model.get_added_tokens_decoder()
-        # Byte-level vocabularies write each byte that does not print as a character from U+0100 on.
-        printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-        hidden = [byte for byte in range(256) if byte not in printable]
-        byte_of = {chr(byte): byte for byte in printable} | {chr(256 + i): byte for i, byte in enumerate(hidden)}
-        anchor = self.encode("a")
-
-        def spell(token: int) -> bytes:
-            piece = self._model.id_to_token(token)
-            if piece is None or token in self._special or token == self.unknown:
-                return b""
-            if token in added:
-                return piece.encode()
-            if self._byte_level:
-                return b"".join(bytes([byte_of[char]]) if char in byte_of else char.encode() for char in piece)
-            if _BYTE_PIECE.fullmatch(piece):
-                return _piece_bytes(piece)
-            return self._decode_line([*anchor, token]).removeprefix(self._decode_line(anchor)).encode()
-
-        return [spell(token) for token in range(self.vocab_size)]
+    def _piece(self, token: int) -> bytes:
+        piece = self._model.id_to_token(token)
+        if piece is None or token == self.unknown:
+            return b""
+        if token in self._added:
+            return b"" if self._added[token].special else piece.encode()
+        if self._byte_level:
+            return b"".join(bytes([_BYTE_OF[char]]) if char in _BYTE_OF else char.encode() for char in piece)
+        if _BYTE_PIECE.fullmatch(piece):
+            return _piece_bytes(piece)
+        anchor = self._model.encode("a").ids
+        return self._decode_line([*anchor, token]).removeprefix(self._decode_line(anchor)).encode()
 
 
 def _piece_bytes(piece: str) -> bytes:

@@ -1,17 +1,14 @@
 """Trains the default tokenizer: SentencePiece BPE that gives back every text exactly."""
 
-import hashlib
 import io
 import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import sentencepiece
 
-from urchin.data.atomic import replacing
 from urchin.data.corpus import Corpus
 from urchin.data.store import cached
 from urchin.data.tokenizer import Tokenizer
@@ -22,7 +19,7 @@ SMALLEST_VOCABULARY = 262
 LARGEST_VOCABULARY = 1 << 20
 SAMPLE_BYTES = 64 << 20
 """A larger corpus is sampled evenly, down to this much text."""
-_RECIPE = 2  # Raise it when the same corpus would give another tokenizer.
+_RECIPE = 3  # Raise it when the same corpus would give another entry.
 _RESERVED = 2 + 256 + 2  # <unk> and <s>, the bytes, the space and the boundary.
 _LONGEST_WORD = 256
 _MOST_CHARACTERS = 3 << 20  # In distinct words, which is what the trainer's time and memory follow.
@@ -45,22 +42,8 @@ def train_tokenizer(corpus: Corpus, vocab_size: int = 16_384) -> Tokenizer:
             f"The vocabulary size must lie from {SMALLEST_VOCABULARY} (every byte needs a token) "
             f"to {LARGEST_VOCABULARY:,}, not {vocab_size}."
         )
-
-    def build(path: Path) -> None:
-        model = _train(_count_words(corpus), vocab_size)
-        with replacing(path) as file:
-            file.write(hashlib.sha256(model).digest() + model)
-
-    return cached(f"tokenizers/{corpus.fingerprint[:32]}-{vocab_size}-{_RECIPE}", _load, build)
-
-
-def _load(path: Path) -> Tokenizer | None:
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
-    digest, model = content[:32], content[32:]
-    return SentencePieceTokenizer(model) if hashlib.sha256(model).digest() == digest else None
+    name = f"tokenizers/{corpus.fingerprint[:32]}-{vocab_size}-{_RECIPE}"
+    return SentencePieceTokenizer(bytes(cached(name, lambda: [_train(_count_words(corpus), vocab_size)])))
 
 
 def _count_words(corpus: Corpus) -> Counter[str]:

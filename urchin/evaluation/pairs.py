@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from urchin.data.tables import read_table
+from urchin.data.corpus_files import files_under
+from urchin.data.tables import TABLES, is_table, read_table
 from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.ranking import Candidate, Item, RankingTask
 
-_TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")  # `read_table` says what to do with them
 _GOOD = ("sentence_good", "good_sentence", "good", "grammatical", "acceptable")
 _BAD = ("sentence_bad", "bad_sentence", "bad", "ungrammatical", "unacceptable")
 
@@ -29,37 +28,21 @@ def read_pairs(paths: Sequence[str | Path], first: First = None) -> RankingTask:
     files = list(dict.fromkeys(file for path in paths for file in _files(Path(path).expanduser())))
     stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
     uses = Counter(stems)
-    items = [
-        Item(
-            stem if uses[stem] == 1 else file.as_posix(), tuple(Candidate("", with_plain_spaces(text)) for text in pair)
-        )
-        for file, stem in zip(files, stems, strict=True)
-        for pair in (_from_table(file) if _is_table(file) else _from_lines(file, first))
-    ]
+    items = []
+    for file, stem in zip(files, stems, strict=True):
+        group = stem if uses[stem] == 1 else file.as_posix()
+        for pair in _from_table(file) if is_table(file) else _from_lines(file, first):
+            items.append(Item(group, tuple(Candidate("", with_plain_spaces(text)) for text in pair)))
     return RankingTask("pairs", items)
 
 
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if format_suffix(file) in (*_TABLES, ".txt")
-        and file.is_file()
-        and not any(part.startswith((".", "__")) for part in file.relative_to(path).parts)
-        and file.stem.lower() not in ("readme", "license", "licence")
-    ]
+    files = sorted(file for file in files_under(path) if format_suffix(file) in (*TABLES, ".txt"))
     if not files:
         raise UrchinError(f"{path} holds no minimal pairs. Their files end in .jsonl, .csv, .tsv or .txt.")
     return files
-
-
-def _is_table(file: Path) -> bool:
-    """By its name, or by its header: spreadsheets save tab-separated tables as .txt."""
-    if format_suffix(file) in _TABLES + _WORKBOOKS:
-        return True
-    return "\t" in next((line.strip() for line in read_lines(file) if line.strip()), "")
 
 
 def _from_table(file: Path) -> list[tuple[str, str]]:

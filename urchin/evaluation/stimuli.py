@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from urchin.data.csv_writing import write_csv
-from urchin.data.tables import Table, read_table
-from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
+from urchin.data.tables import Table, is_table, read_table
+from urchin.data.text_files import filled_lines, format_suffix, with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.surprisal import Surprisals
 
@@ -54,13 +54,10 @@ def read_stimuli(
         item: With `regions`, the columns that together tell one item from the next.
     """
     path = Path(path).expanduser()
-    if format_suffix(path) in (".txt", ".text", "") and not (sentences or regions or item):
-        lines = [(number, line.strip()) for number, line in enumerate(read_lines(path), 1) if line.strip()]
-        if not lines:
+    if format_suffix(path) in (".txt", ".text", "") and not (sentences or regions or item or is_table(path)):
+        if not (lines := dict(filled_lines(path))):
             raise UrchinError(f"{path} is empty. Give a sentence a line.")
-        if "\t" not in lines[0][1]:  # spreadsheets save tab-separated tables as .txt
-            rows, texts = [[number] for number, _ in lines], [text for _, text in lines]
-            return _split(["line"], rows, texts, "a sentence a line")
+        return _split(["line"], [[number] for number in lines], list(lines.values()), "a sentence a line")
     table = read_table(path, [sentences or regions or _REGIONS + _SENTENCES, *item])
     if not sentences and (column := regions or _region_column(table)):
         return _gather(table, column, item, check_sentences=regions is None)
