@@ -29,9 +29,7 @@ def random_lif(rng, n, kind=LIF):
 
 PLAIN = Subject(random_lif)
 HARD_RESET = Subject(lambda rng, n: HardReset(jnp.asarray(rng.uniform(0, 1, n))))
-SHUNTING = Subject(
-    lambda rng, n: ShuntingNeuron(*jax.device_put(list(rng.uniform(-1, 1, (2, n))))), inputs_per_neuron=3
-)
+SHUNTING = Subject(lambda rng, n: ShuntingNeuron(*jax.device_put(list(rng.uniform(-1, 1, (2, n))))))
 
 
 def with_mechanisms(form):

@@ -5,8 +5,8 @@ import pytest
 
 from proofs.subjects import HardReset, random_lif
 from proofs.test_reference import matches_the_reference
-from urchin.dynamics import LIF, Parallel, Region, Synapse
-from urchin.dynamics.parallel import Timeline
+from urchin.dynamics import LIF, Parallel, Region, Synapse, parallel
+from urchin.dynamics.scans import shift
 from urchin.testing import SHAPES, Subject, check, check_neuron, properties
 
 MISMATCH = "Not equal to tolerance"
@@ -21,8 +21,9 @@ def assert_caught(claim):
 
 
 def test_a_delay_off_by_one_in_the_parallel_mode_is_caught(monkeypatch):
-    delayed = Timeline._delayed
-    monkeypatch.setattr(Timeline, "_delayed", lambda self, spikes, ago, **kw: delayed(self, spikes, ago - 1, **kw))
+    monkeypatch.setattr(
+        parallel, "shift", lambda history, x, valid, reset, ago=1: shift(history, x, valid, reset, ago - 1)
+    )
     assert_caught(properties.sweeps_fix_a_growing_prefix)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 
+from urchin.config import convert
 from urchin.dynamics import LIF, Adaptation, Region, RegionConfig, Serial, ShortTermPlasticity, Synapse, Wiring
 from urchin.dynamics.fused import Fused
 from urchin.errors import UrchinError
@@ -117,7 +118,7 @@ def test_with_a_baseline_only_a_better_reward_than_usual_counts_and_it_is_bounde
 def test_blocks_and_a_matrix_decide_the_mask_and_each_region_has_its_own_split():
     wiring = msgspec.structs.replace(Wiring.from_matrix(1 - np.eye(6)), regions=(2, 1), blocks=("0E->1", "i -> I"))
     config = RegionConfig(neurons=6, inhibitory=(0.25, 0.5), wiring=wiring)
-    assert msgspec.json.decode(msgspec.json.encode(config), type=RegionConfig) == config
+    assert convert(msgspec.to_builtins(config), RegionConfig) == config
     signs = np.zeros((6, 6))
     signs[:3, 4:], signs[3, 5], signs[5, 3] = 1, -1, -1
     np.testing.assert_array_equal(np.sign(build(config).weights), signs)
@@ -167,3 +168,13 @@ def test_the_mechanisms_run_together_in_the_fused_kernel():
     serial, fused = run(region, drive), run(region, drive, Fused(interpret=True))
     assert np.asarray(serial.spikes).any()
     np.testing.assert_allclose(fused.voltage, serial.voltage, atol=1e-5)
+
+
+def test_a_setting_chooses_the_neuron_and_one_that_it_does_not_use_is_refused():
+    config = RegionConfig(neurons=6, wiring=Wiring(density=0.5)).with_settings({"neuron": "shunting"})
+    assert build(config).weights.shape == (6, 18)
+    assert build(config.with_settings({"synapse.reach": 2})).weights.shape == (6, 12)
+    with pytest.raises(UrchinError, match="ShuntingConfig does not use init"):
+        config.with_settings({"init": "paper"})
+    with pytest.raises(UrchinError, match="reach is 4"):
+        build(config.with_settings({"synapse.reach": 4}))

@@ -6,8 +6,8 @@ import optax
 import pytest
 
 from urchin.dynamics import Neuron, Parallel, Region, RegionConfig, Serial, clamp_signs, spike
-from urchin.dynamics.neurons import softplus, softplus_of_spike
 from urchin.dynamics.surrogates import SURROGATES
+from urchin.kernels.softplus import softplus, softplus_of_spike
 
 HOSTILE = {
     "huge steps": optax.sgd(1e3),

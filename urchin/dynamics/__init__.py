@@ -1,12 +1,13 @@
 """Neurons and synapses, written once, and the two modes that run them."""
 
 from urchin.dynamics.adaptation import Adaptation
-from urchin.dynamics.config import RegionConfig
+from urchin.dynamics.config import LIFConfig, NeuronConfig, RegionConfig, SynapseConfig
 from urchin.dynamics.modes import Mode, Parallel, Serial
 from urchin.dynamics.neurons import LIF, Neuron
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.shunting import ShuntingConfig
 from urchin.dynamics.surrogates import Surrogate, arctan, fast_sigmoid, spike, triangle
 from urchin.dynamics.synapses import Synapse, clamp_signs
 from urchin.dynamics.wiring import Ports, Wiring
@@ -15,8 +16,10 @@ __all__ = [
     "LIF",
     "Activity",
     "Adaptation",
+    "LIFConfig",
     "Mode",
     "Neuron",
+    "NeuronConfig",
     "Parallel",
     "Past",
     "Ports",
@@ -26,8 +29,10 @@ __all__ = [
     "Serial",
     "Settling",
     "ShortTermPlasticity",
+    "ShuntingConfig",
     "Surrogate",
     "Synapse",
+    "SynapseConfig",
     "Variables",
     "Wiring",
     "arctan",

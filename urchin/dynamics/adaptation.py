@@ -10,9 +10,11 @@ import msgspec
 from jaxtyping import Array, Float
 
 from urchin.config import Config
-from urchin.dynamics.neurons import LIF, softplus
+from urchin.dynamics.neurons import LIF, Neuron
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.plasticity import Tokens
+from urchin.errors import UrchinError
+from urchin.kernels.softplus import softplus
 
 
 class Adaptation(Config, frozen=True, kw_only=True):
@@ -31,8 +33,10 @@ class Adaptation(Config, frozen=True, kw_only=True):
         """The share that is left after one token."""
         return math.exp(-1 / self.tau)
 
-    def apply(self, neuron: LIF) -> "AdaptiveLIF":
+    def apply(self, neuron: Neuron) -> Neuron:
         """`neuron`, made adaptive."""
+        if type(neuron) is not LIF:
+            raise UrchinError(f"Adaptation does not apply to {type(neuron).__name__}. Switch it off.")
         fields = neuron.tau_exc, neuron.tau_ref, neuron.threshold, neuron.w_reset, neuron.surrogate
         return AdaptiveLIF(*fields, constants=self)
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from urchin.dynamics.loops import scan_tokens
+from urchin.kernels.loops import scan_tokens
 
 LONGEST_BLOCK = 16
 

@@ -5,9 +5,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from urchin.dynamics.modes import Mode
+from urchin.dynamics.modes import Mode, Result
 from urchin.dynamics.past import Variables
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.scans import Mask
 from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
 from urchin.kernels.scan import kernel_scan
@@ -25,9 +26,7 @@ class Fused(Mode):
 
     interpret: bool = eqx.field(static=True, default=False)
 
-    def run(
-        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
-    ) -> tuple[RegionState, Activity]:
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
         weights = region.weights
         sizes = state.spikes.shape[-1], drive.shape[-1]
         if any(size < 16 or size.bit_count() > 1 for size in sizes):
@@ -41,9 +40,8 @@ class Fused(Mode):
                 "Use the serial mode."
             )
         start = _Unstacked(state.variables, tuple(state.spikes))
-        last, (spikes, voltage, variables) = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
-        state = RegionState(last.variables, jnp.stack(last.spikes))
-        return state, Activity(spikes, voltage, variables, Settling(jnp.int32(0), jnp.int32(0)))
+        last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
+        return RegionState(last.variables, jnp.stack(last.spikes)), Activity(*trace, Settling())
 
 
 class _Unstacked(RegionState):

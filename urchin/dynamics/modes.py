@@ -1,17 +1,21 @@
 """The two ways to run a region. Both take a state and return one."""
 
 import abc
+import math
+from collections.abc import Callable
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, PyTree
 
 from urchin.dynamics.parallel import Timeline, settle, sweep_fixed
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
-from urchin.dynamics.serial import run_serial
+from urchin.dynamics.scans import Mask, Step, associative_scan, masked_scan, scan_chunks
+from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
+from urchin.kernels.lateral import lateral_scan
+
+Result = tuple[RegionState, Activity]
 
 MOST_SWEEPS = 2**17
 
@@ -24,9 +28,9 @@ class Mode(eqx.Module):
         region: Region,
         state: RegionState,
         drive: Float[Array, "time inputs"],
-        valid: Bool[Array, " time"] | None = None,
-        reset: Bool[Array, " time"] | None = None,
-    ) -> tuple[RegionState, Activity]:
+        valid: Mask = None,
+        reset: Mask = None,
+    ) -> Result:
         """Run `region` on from `state`.
 
         Args:
@@ -43,19 +47,22 @@ class Mode(eqx.Module):
         return self.run(region, state, drive, valid, reset)
 
     @abc.abstractmethod
-    def run(
-        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
-    ) -> tuple[RegionState, Activity]:
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
         """What `__call__` does once the drive is checked."""
+
+    def scan(
+        self, step: Step, join: Callable, state: PyTree, rest: PyTree, tokens: PyTree, valid: Mask, reset: Mask
+    ) -> tuple[PyTree, PyTree]:
+        """A model's own associative recurrence, solved in this mode's way. See `scans.associative_scan`."""
+        return masked_scan(step, state, rest, tokens, valid, reset)
 
 
 class Serial(Mode):
     """One token after another, with `lax.scan`. This is the deployment form, and the fastest on a CPU."""
 
-    def run(
-        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
-    ) -> tuple[RegionState, Activity]:
-        return run_serial(region, state, drive, valid, reset)
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
+        state, trace = lateral_scan(step, (region, state, drive), region.weights, (valid, reset))
+        return state, Activity(*trace, Settling())
 
 
 class Parallel(Mode):
@@ -78,26 +85,20 @@ class Parallel(Mode):
         if (self.sweeps or 0) > MOST_SWEEPS:
             raise UrchinError(f"sweeps must be at most {MOST_SWEEPS:,}. Leave it out to sweep until nothing changes.")
 
-    def run(
-        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
-    ) -> tuple[RegionState, Activity]:
-        def whole(state: RegionState, inputs: tuple[Array, Array | None, Array | None]) -> tuple[RegionState, Activity]:
-            timeline = Timeline(region, state, *inputs)
-            return settle(timeline) if self.sweeps is None else sweep_fixed(timeline, self.sweeps)
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
+        def whole(before: PyTree, drive: Array, valid: Mask, reset: Mask) -> tuple[PyTree, PyTree]:
+            timeline, so_far = Timeline(region, before[0], drive, valid, reset), before[1]
+            state, trace, own = settle(timeline) if self.sweeps is None else sweep_fixed(timeline, self.sweeps)
+            flips = None if own.flips is None else so_far.flips + own.flips / chunks
+            return (state, Settling(jnp.maximum(so_far.sweeps, own.sweeps), so_far.changed + own.changed, flips)), trace
 
-        time, chunk = len(drive), self.chunk
-        if chunk is None or time <= chunk:
-            return whole(state, (drive, valid, reset))
+        size = self.chunk or len(drive)
+        chunks = math.ceil(len(drive) / size)
+        start = Settling(flips=None if self.sweeps is None else jnp.zeros(self.sweeps, state.spikes.dtype))
+        (state, settling), trace = scan_chunks(whole, size, (state, start), drive, valid, reset)
+        return state, Activity(*trace, settling)
 
-        def split(x: Array) -> Array:
-            return jnp.pad(x, [(0, -time % chunk)] + [(0, 0)] * (x.ndim - 1)).reshape(-1, chunk, *x.shape[1:])
-
-        if valid is None and time % chunk:
-            valid = jnp.ones(time, bool)
-        state, parts = lax.scan(whole, state, jax.tree.map(split, (drive, valid, reset)))
-        trace = parts.spikes, parts.voltage, parts.variables
-        spikes, voltage, variables = jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:time], trace)
-        ended = parts.settling
-        flips = None if ended.flips is None else ended.flips.mean(0)
-        settling = Settling(ended.sweeps.max(), ended.changed.sum(dtype=jnp.int32), flips)
-        return state, Activity(spikes, voltage, variables, settling)
+    def scan(
+        self, step: Step, join: Callable, state: PyTree, rest: PyTree, tokens: PyTree, valid: Mask, reset: Mask
+    ) -> tuple[PyTree, PyTree]:
+        return associative_scan(step, join, state, rest, tokens, valid, reset)

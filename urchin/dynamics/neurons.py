@@ -1,7 +1,7 @@
 """Neuron equations. Each is written once, for one token or a whole timeline alike."""
 
 import abc
-import math
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,22 +11,27 @@ from jaxtyping import Array, Float
 
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.surrogates import Surrogate, fast_sigmoid, spike
+from urchin.kernels.softplus import softplus, softplus_of_spike
 
 MAX_LEAK = 0.99
+
+Response = tuple[Array, Array] | tuple[Array, Array, dict[str, Array]]
+"""Spikes and voltage, each with one entry a neuron, and any further outputs by name."""
 
 
 class Neuron(eqx.Module):
     """A population of neurons. Subclass it, and both modes and the property suite follow."""
+
+    inputs_per_neuron: ClassVar[int] = 1
+    """How many currents each neuron reads. They come one after another: every neuron's first, then its second."""
 
     @abc.abstractmethod
     def rest(self) -> Variables:
         """The state variables at a document's start, each with one entry a neuron."""
 
     @abc.abstractmethod
-    def __call__(
-        self, past: Past, current: Float[Array, "*time inputs"]
-    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
-        """The spikes and the voltage. Tokens may meet only through `past`."""
+    def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
+        """`spikes, voltage`, or `spikes, voltage, {"name": output}`. Tokens may meet only through `past`."""
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
         """About how many spikes a unit pulse on each input flips. Only the branching penalty asks for it."""
@@ -53,9 +58,7 @@ class LIF(Neuron):
     def rest(self) -> Variables:
         return {"exc": jnp.zeros_like(self.threshold), "res": jnp.zeros_like(self.threshold)}
 
-    def __call__(
-        self, past: Past, current: Float[Array, "*time n"]
-    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
+    def __call__(self, past: Past, current: Float[Array, "*time n"]) -> Response:
         exc = self.excitation(past, current)
         crossed = spike(exc - self.threshold, self.surrogate)
         voltage = exc - past.res(leak(self.tau_ref), softplus_of_spike(self.w_reset, crossed))
@@ -84,31 +87,3 @@ def density_at(level: Float[Array, " n"], voltage: Float[Array, "samples n"]) ->
     """A smooth estimate of each neuron's probability density at `level`."""
     width = 0.25 * lax.stop_gradient(voltage.std(0)) + 1e-3
     return (1 - jnp.tanh((voltage - level) / width) ** 2).mean(0) / (2 * width)
-
-
-def softplus(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """ln(1 + e^x), with a cheaper derivative than `jax.nn.softplus` has."""
-    return _softplus(x)
-
-
-@jax.custom_jvp
-def _softplus(x: Array) -> Array:
-    small = jnp.exp(-jnp.abs(x))
-    if x.dtype == jnp.float64:
-        return jnp.maximum(x, 0) + jnp.log1p(small)
-    # XLA's log1p is slow. It equals 2 atanh(z), and with z <= 1/3 seven terms leave less than float32's rounding.
-    z = small / (2 + small)
-    q = z * z
-    return jnp.maximum(x, 0) + 2 * z * (
-        1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q / 13)))))
-    )
-
-
-_softplus.defjvps(lambda tangent, _, x: tangent * (0.5 + 0.5 * jnp.tanh(0.5 * x)))
-
-
-def softplus_of_spike(weight: Float[Array, " n"], spikes: Float[Array, "*time n"]) -> Float[Array, "*time n"]:
-    """softplus(weight * spikes) and its first derivatives, from the two values that a spike can take."""
-    fired = spikes > 0
-    slope = lax.stop_gradient(weight * jnp.where(fired, jax.nn.sigmoid(weight), 0.5))
-    return jnp.where(fired, softplus(weight), math.log(2)) + slope * (spikes - lax.stop_gradient(spikes))

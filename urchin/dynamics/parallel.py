@@ -1,14 +1,20 @@
 """The parallel mode: sweeps of the equations over the whole timeline, each reading the spikes of the one before."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, PyTree
 
 from urchin.dynamics.affine import affine_scan
-from urchin.dynamics.region import Activity, Region, RegionState, Settling
-from urchin.dynamics.serial import Trace, run_serial
+from urchin.dynamics.region import Activity, Region, RegionState, Settling, Trace
+from urchin.dynamics.scans import Mask, shift, where
+from urchin.dynamics.serial import step
+from urchin.kernels.lateral import lateral_scan
+
+Outcome = tuple[RegionState, Trace, Settling]
 
 
 class Timeline(eqx.Module):
@@ -17,13 +23,12 @@ class Timeline(eqx.Module):
     region: Region
     state: RegionState
     drive: Float[Array, "time inputs"]
-    valid: Bool[Array, " time"] | None
-    reset: Bool[Array, " time"] | None
+    valid: Mask = None
+    reset: Mask = None
 
-    def silence(self) -> Trace:
-        """What the first sweep starts from."""
-        zeros = jnp.zeros((len(self.drive), self.state.spikes.shape[-1]), self.state.spikes.dtype)
-        return zeros, zeros, dict.fromkeys(self.state.variables, zeros)
+    def silence(self) -> Float[Array, "time n"]:
+        """The spikes that the first sweep reads."""
+        return jnp.zeros((len(self.drive), self.state.spikes.shape[-1]), self.state.spikes.dtype)
 
     def sweep(self, spikes: Float[Array, "time n"]) -> Trace:
         """Solve every recurrence, as if `spikes` were the region's spikes."""
@@ -31,72 +36,56 @@ class Timeline(eqx.Module):
 
         def solve(name: str, decay: Array, charge: Array) -> Array:
             start = self.state.variables[name]
-            decay = jnp.broadcast_to(decay, jnp.broadcast_shapes(decay.shape, (1, *start.shape))).astype(start.dtype)
-            charge = jnp.broadcast_to(charge, spikes.shape).astype(start.dtype)
-            if self.valid is not None:
-                decay, charge = jnp.where(self.valid[:, None], decay, 1), self._unpadded(charge)
+            decay, charge = (jnp.broadcast_to(x, spikes.shape).astype(start.dtype) for x in (decay, charge))
+            decay, charge = where(self.valid, (decay, charge), (1, 0))
             if self.reset is not None:
-                charge = jnp.where(self.reset[:, None], decay * rest[name] + charge, charge)
-                decay = jnp.where(self.reset[:, None], 0, decay)
+                decay, charge = where(~self.reset, (decay, charge), (0, decay * rest[name] + charge))
             return affine_scan(decay, charge, start)
 
-        fired, voltage, variables = self.region.respond(
-            solve, lambda ago: self._delayed(spikes, ago)[:-1], self.region.weights, self.drive
-        )
-        return self._unpadded(fired).astype(spikes.dtype), self._unpadded(voltage).astype(spikes.dtype), variables
+        trace = self._respond(solve, spikes).unpadded(self.valid)
+        return trace._replace(spikes=trace.spikes.astype(spikes.dtype), voltage=trace.voltage.astype(spikes.dtype))
 
-    def finish(
-        self, trace: Trace, sweeps: Array, changed: Array, flips: Array | None = None
-    ) -> tuple[RegionState, Activity]:
+    def coefficients(self, activity: Activity) -> dict[str, tuple[Array, Array]]:
+        """The decay and the drive of each variable's recurrence at each token, along what a mode returned."""
+        found = {}
+
+        def solve(name: str, *given: Array) -> Array:
+            found[name] = tuple(jnp.broadcast_to(x, activity.variables[name].shape) for x in given)
+            return activity.variables[name]
+
+        self._respond(solve, activity.spikes)
+        return found
+
+    def finish(self, trace: Trace, sweeps: Array, changed: Array, flips: Array | None = None) -> Outcome:
         """The state after the last sweep, and its record."""
-        spikes, voltage, variables = trace
-        on_their_way = jax.vmap(lambda ago: self._delayed(spikes, ago, at_end=True)[0])(
-            jnp.arange(self.region.delay, 0, -1)
-        )
-        state = RegionState({name: values[-1] for name, values in variables.items()}, on_their_way)
+        on_their_way = shift(self.state.spikes, trace.spikes, self.valid, self.reset)[0]
+        state = RegionState({name: values[-1] for name, values in trace.variables.items()}, on_their_way)
         # NaN never spikes, so it would pass for settled.
-        changed = changed + jnp.sum(~jnp.isfinite(voltage), dtype=jnp.int32)
-        return state, Activity(spikes, voltage, variables, Settling(sweeps, changed, flips))
+        return state, trace, Settling(sweeps, changed + jnp.sum(~jnp.isfinite(trace.voltage), dtype=jnp.int32), flips)
 
-    def _unpadded(self, values: Array) -> Array:
-        return values if self.valid is None else jnp.where(self.valid[:, None], values, 0)
+    def _respond(self, solve: Callable, spikes: Array) -> Trace:
+        def spikes_ago(ago: int) -> Array:
+            return shift(self.state.spikes, spikes, self.valid, self.reset, ago)[1]
 
-    def _delayed(self, spikes: Array, ago: int | Array, at_end: bool = False) -> Array:
-        """For each token and the one after the last, the spikes `ago` valid tokens earlier in its document."""
-        time, delay = len(spikes), self.region.delay
-        history = jnp.concatenate([self.state.spikes, spikes])
-        valid = jnp.ones(time, bool) if self.valid is None else self.valid
-        # A token's rank is its row in `history` once padding is squeezed out.
-        rank = delay + jnp.cumulative_sum(valid, dtype=jnp.int32, include_initial=True)
-        wanted = slice(time if at_end else 0, None)
-        source = rank[wanted] - ago
-        if self.valid is None:
-            found = lax.dynamic_slice_in_dim(history, delay - ago + wanted.start, len(source))
-        else:
-            rows = jnp.concatenate([jnp.arange(delay), delay + jnp.flatnonzero(valid, size=time)])
-            found = history[rows[source]]
-        if self.reset is None:
-            return found
-        document_start = lax.cummax(jnp.where(jnp.append(self.reset, False), rank, 0))
-        return jnp.where((source >= document_start[wanted])[:, None], found, 0)
+        return Trace.of(self.state, *self.region.respond(solve, spikes_ago, self.region.weights, self.drive))
 
 
-def sweep_fixed(timeline: Timeline, sweeps: int) -> tuple[RegionState, Activity]:
+def sweep_fixed(timeline: Timeline, sweeps: int) -> Outcome:
     """Sweep a fixed number of times, settled or not. Gradients pass through every sweep."""
 
     def once(before: Array, _: None) -> tuple[Array, Array]:
-        spikes = timeline.sweep(before)[0]
+        spikes = timeline.sweep(before).spikes
         return spikes, jnp.square(spikes - before).mean()
 
     # Repeating a sweep in the backward pass is quicker than storing its inner values, and far smaller.
-    before, flips = lax.scan(jax.checkpoint(once, prevent_cse=False), timeline.silence()[0], length=sweeps - 1)
+    before, flips = lax.scan(jax.checkpoint(once, prevent_cse=False), timeline.silence(), length=sweeps - 1)
     trace = timeline.sweep(before)
-    flips = jnp.append(flips, jnp.square(trace[0] - before).mean())
-    return timeline.finish(trace, jnp.int32(sweeps), _count_flips(before, trace[0]), flips)
+    flips = jnp.append(flips, jnp.square(trace.spikes - before).mean())
+    return timeline.finish(trace, jnp.int32(sweeps), _count_flips(before, trace.spikes), flips)
 
 
 @eqx.filter_custom_jvp
-def settle(timeline: Timeline) -> tuple[RegionState, Activity]:
+def settle(timeline: Timeline) -> Outcome:
     """Sweep until no spike changes, which certifies the serial trajectory."""
 
     def unsettled(loop: tuple[Trace, Array, Array]) -> Array:
@@ -104,25 +93,26 @@ def settle(timeline: Timeline) -> tuple[RegionState, Activity]:
         return (loop[2] > 0) & (loop[1] <= len(timeline.drive))
 
     def once(loop: tuple[Trace, Array, Array]) -> tuple[Trace, Array, Array]:
-        trace = timeline.sweep(loop[0][0])
-        return trace, loop[1] + 1, _count_flips(loop[0][0], trace[0])
+        trace = timeline.sweep(loop[0].spikes)
+        return trace, loop[1] + 1, _count_flips(loop[0].spikes, trace.spikes)
 
-    return timeline.finish(*lax.while_loop(unsettled, once, (timeline.silence(), jnp.int32(0), jnp.int32(1))))
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: timeline.sweep(timeline.silence())))
+    return timeline.finish(*lax.while_loop(unsettled, once, (nothing, jnp.int32(0), jnp.int32(1))))
 
 
 @settle.def_jvp
-def _settle_jvp(primals: tuple[Timeline], tangents: tuple[Timeline]) -> tuple[object, object]:
+def _settle_jvp(primals: tuple[Timeline], tangents: tuple[Timeline]) -> tuple[Outcome, PyTree]:
     """The fixed point is the serial trajectory, so differentiate the serial step along it.
 
     The step is pinned to the settled values: left to itself, rounding could take it down another trajectory.
     """
-    state, activity = settle(*primals)
-    pinned = lax.stop_gradient((activity.spikes, activity.voltage, activity.variables))
+    outcome = settle(*primals)
 
-    def replay(line: Timeline) -> tuple[RegionState, Activity]:
-        return run_serial(line.region, line.state, line.drive, line.valid, line.reset, pinned)
+    def replay(line: Timeline) -> Outcome:
+        masks = line.valid, line.reset, lax.stop_gradient(outcome[1])
+        return *lateral_scan(step, (line.region, line.state, line.drive), line.region.weights, masks), Settling()
 
-    return (state, activity), eqx.filter_jvp(replay, primals, tangents)[1]
+    return outcome, eqx.filter_jvp(replay, primals, tangents)[1]
 
 
 def _count_flips(before: Array, after: Array) -> Array:

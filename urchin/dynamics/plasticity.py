@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from urchin.config import Config
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.synapses import Synapse
+from urchin.errors import UrchinError
 
 Tokens = Annotated[float, msgspec.Meta(ge=1, le=1000)]
 """A time constant."""
@@ -36,6 +37,10 @@ class ShortTermPlasticity(Config, frozen=True, kw_only=True):
 
     def apply(self, synapse: Synapse) -> Synapse:
         """`synapse`, made plastic."""
+        if type(synapse) is not Synapse:
+            raise UrchinError(
+                f"Short-term plasticity would replace {type(synapse).__name__}'s own rule. Switch it off."
+            )
         kind = ClippedSynapse if self.form == "paper" else TsodyksMarkramSynapse
         return kind(synapse.strength, synapse.excitatory, synapse.mask, self)
 

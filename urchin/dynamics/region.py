@@ -1,6 +1,7 @@
 """A recurrent region: neurons, the synapses between them, and what running it returns."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,22 +10,12 @@ from jaxtyping import Array, Float, Int
 
 from urchin.dynamics.neurons import Neuron
 from urchin.dynamics.past import Past, Variables
+from urchin.dynamics.scans import where
 from urchin.dynamics.synapses import Synapse
+from urchin.kernels.lateral import add_lateral, transmit
 
 Weights = Array | Callable[[Array], Array] | None
 """A region's lateral weights, or a mode's own way to `transmit` through them."""
-
-
-def transmit(released: Float[Array, "*time n"], weights: Float[Array, "n inputs"]) -> Float[Array, "*time inputs"]:
-    """The lateral current, at full precision: a GPU's default TF32 rounding would flip spikes."""
-    return jnp.matmul(released, weights, precision="highest")
-
-
-def add_lateral(drive: Float[Array, "*time inputs"], lateral: Array) -> Float[Array, "*time inputs"]:
-    """The whole current. Synapses with fewer columns than a neuron has inputs reach the first of those."""
-    if unreached := drive.shape[-1] - lateral.shape[-1]:
-        lateral = jnp.pad(lateral, [(0, 0)] * (lateral.ndim - 1) + [(0, unreached)])
-    return drive + lateral
 
 
 class RegionState(eqx.Module):
@@ -46,19 +37,40 @@ class RegionState(eqx.Module):
 class Settling(eqx.Module):
     """How the transmission loop ended. The serial mode has no loop and reports zeros."""
 
-    sweeps: Int[Array, "*batch"]
-    changed: Int[Array, "*batch"]
+    sweeps: Int[Array, "*batch"] = eqx.field(default_factory=lambda: jnp.int32(0))
+    changed: Int[Array, "*batch"] = eqx.field(default_factory=lambda: jnp.int32(0))
     """Spikes that the last sweep flipped, plus voltages that are not finite. Zero certifies the serial result."""
     flips: Float[Array, "*batch sweeps"] | None = None
     """For a fixed count: the share of spikes that each sweep flipped. It has a surrogate gradient."""
 
 
+class Trace(NamedTuple):
+    """An `Activity` without its `settling`, for one token or for many."""
+
+    spikes: Array
+    voltage: Array
+    variables: Variables
+    outputs: dict[str, Array]
+
+    @classmethod
+    def of(cls, state: RegionState, spikes: Array, voltage: Array, named: dict[str, Array]) -> "Trace":
+        """What `Region.respond` returned, with the variables of `state` told from the further outputs."""
+        outputs = {name: value for name, value in named.items() if name not in state.variables or name == "gate"}
+        return cls(spikes, voltage, {name: named[name] for name in state.variables}, outputs)
+
+    def unpadded(self, valid: Array | None) -> "Trace":
+        """With zeros under padding, for all but the variables."""
+        return where(valid, self, jax.tree.map(jnp.zeros_like, self))._replace(variables=self.variables)
+
+
 class Activity(eqx.Module):
-    """What a region did at each token. Spikes and voltages are zero under padding; variables hold their value."""
+    """What a region did at each token. Under padding the variables hold their value, and all else is zero."""
 
     spikes: Float[Array, "*time n"]
     voltage: Float[Array, "*time n"]
     variables: Variables
+    outputs: dict[str, Array]
+    """Whatever else the neuron returned, by name."""
     settling: Settling
 
 
@@ -96,7 +108,7 @@ class Region(eqx.Module):
         weights: Weights,
         drive: Float[Array, "*time inputs"],
     ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"], Variables]:
-        """The spikes, voltage and variables, given a mode's answers to the two questions about the past.
+        """The spikes, the voltage, and the variables and further outputs by name, given a mode's view of the past.
 
         `weights` is `self.weights`, which a mode computes once, outside its loop.
         """
@@ -107,5 +119,5 @@ class Region(eqx.Module):
             lateral = weights(released) if callable(weights) else transmit(released, weights)
             current, variables = add_lateral(drive, lateral), past.solved()
         past = Past(self.neuron.rest(), solve, lambda: spikes_ago(1))
-        spikes, voltage = self.neuron(past, current)
-        return spikes, voltage, variables | past.solved()
+        spikes, voltage, *outputs = self.neuron(past, current)
+        return spikes, voltage, dict(*outputs) | variables | past.solved()

@@ -2,11 +2,12 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from urchin.dynamics.neurons import Neuron, density_at, leak
+from urchin.dynamics.config import NeuronConfig, RegionConfig, evenly_spread
+from urchin.dynamics.neurons import Neuron, Response, density_at, leak, tau_for
 from urchin.dynamics.past import Past, Variables
-from urchin.dynamics.surrogates import Surrogate, fast_sigmoid, spike
+from urchin.dynamics.surrogates import SURROGATES, Surrogate, fast_sigmoid, spike
 
 
 class ShuntingNeuron(Neuron):
@@ -17,8 +18,10 @@ class ShuntingNeuron(Neuron):
     spikes_t = H(membrane_t - threshold)
 
     Inhibition on the shunt lowers `keep`, so the membrane forgets sooner. There is no reset. The gate current is
-    only recorded, as the variable `gate`, for a readout to use.
+    only passed on, as the output `gate`, for a readout to use.
     """
+
+    inputs_per_neuron = 3
 
     tau: Float[Array, " n"]
     threshold: Float[Array, " n"]
@@ -27,16 +30,25 @@ class ShuntingNeuron(Neuron):
     def rest(self) -> Variables:
         return {"membrane": jnp.zeros_like(self.threshold), "gate": jnp.zeros_like(self.threshold)}
 
-    def __call__(
-        self, past: Past, current: Float[Array, "*time inputs"]
-    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
+    def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         charge, shunt, gate = jnp.split(current, 3, axis=-1)
         keep = leak(self.tau + shunt)
         membrane = past.membrane(keep, (1 - keep) * charge)
         past.gate(0.0, gate)
-        return spike(membrane - self.threshold, self.surrogate), membrane
+        return spike(membrane - self.threshold, self.surrogate), membrane, {"gate": gate}
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
         # A pulse of charge adds up to one over time. One on the shunt moves the membrane by about half its spread.
         density = density_at(self.threshold, voltage)
         return jnp.concatenate([density, 0.5 * voltage.std(0) * density, jnp.zeros_like(density)])
+
+
+class ShuntingConfig(NeuronConfig, frozen=True, tag="shunting"):
+    """The flagship's neuron, with leaks spread evenly and each threshold 1.5 standard deviations above rest."""
+
+    uses = ("surrogate",)
+
+    def build(self, key: PRNGKeyArray, region: RegionConfig) -> ShuntingNeuron:
+        leaks = 0.05 + 0.9 * evenly_spread(region.neurons)
+        spread = jnp.sqrt((1 - leaks) / (1 + leaks))  # of the membrane, under a charge of unit variance
+        return ShuntingNeuron(tau_for(leaks), 1.5 * spread, SURROGATES[region.surrogate])

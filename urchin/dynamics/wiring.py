@@ -4,10 +4,11 @@ import re
 from typing import Annotated, Literal
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from urchin.config import Config
@@ -52,11 +53,12 @@ class Ports(eqx.Module):
     driven: tuple[bool, ...] | None = eqx.field(static=True, default=None)
     read: tuple[bool, ...] | None = eqx.field(static=True, default=None)
 
-    def feed(self, drive: Float[Array, "time inputs"]) -> Float[Array, "time n"]:
-        """Every neuron's current, from that of the driven ones."""
+    def feed(self, drive: Float[Array, "time driven"]) -> Float[Array, "time inputs"]:
+        """Every neuron's currents, from those of the driven ones."""
         if self.driven is None:
             return drive
-        return jnp.zeros((len(drive), len(self.driven)), drive.dtype).at[:, np.flatnonzero(self.driven)].set(drive)
+        driven = np.tile(self.driven, drive.shape[1] // sum(self.driven))
+        return jnp.zeros((len(drive), len(driven)), drive.dtype).at[:, np.flatnonzero(driven)].set(drive)
 
     def features(self, voltage: Float[Array, "time n"]) -> Float[Array, "time outputs"]:
         """The voltages that are read."""
@@ -71,7 +73,6 @@ class Layout:
         excitatory: Whether it excites.
         driven: Whether the input reaches it.
         read: Whether the head reads it.
-        blocks: The sending and the receiving neurons of each block.
     """
 
     def __init__(self, wiring: Wiring, neurons: int, inhibitory: float | tuple[float, ...]) -> None:
@@ -88,7 +89,16 @@ class Layout:
             [np.arange(size) < int((1 - share) * size + 1e-9) for size, share in zip(sizes, shares, strict=True)]
         )
         self.driven, self.read = self.population(*wiring.inputs), self.population(*wiring.outputs)
-        self.blocks = [self._ends(block) for block in wiring.blocks]
+        self._wiring, self._blocks = wiring, [self._ends(block) for block in wiring.blocks]
+
+    def mask(self, key: PRNGKeyArray) -> Bool[Array, "n n"]:
+        """Which synapses exist, from row to column."""
+        mask = jnp.zeros((len(self.region),) * 2, bool)
+        for sending, receiving in self._blocks:
+            mask |= np.outer(sending, receiving)
+        if self._wiring.density < 1:
+            mask &= jax.random.bernoulli(key, self._wiring.density, mask.shape)
+        return mask if self._wiring.matrix is None else mask & np.array(self._wiring.matrix, bool)
 
     def population(self, *names: str) -> Bool[np.ndarray, " n"]:
         """The neurons in any of the named populations."""

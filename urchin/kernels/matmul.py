@@ -13,13 +13,16 @@ from jaxtyping import Array, Float, PyTree
 Precision = Literal["float32", "bfloat16"]
 
 
-def product(subscripts: str, left: Array, right: Array, precision: Precision = "float32") -> Array:
+def einsum(subscripts: str, left: Array, right: Array, precision: Precision = "float32") -> Array:
     """`jnp.einsum`. With bfloat16 the factors round, and sums stay in float32."""
     if precision == "float32":
         return jnp.einsum(subscripts, left, right, precision="highest")
     # A processor's bfloat16 instructions are used only for two such factors and a float32 result.
     factors = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
     return jnp.einsum(subscripts, *factors, preferred_element_type=jnp.float32).astype(jnp.result_type(left, right))
+
+
+product = einsum
 
 
 def project(
@@ -30,7 +33,7 @@ def project(
 
 
 def _multiply(x: Array, weight: Array, precision: Precision) -> Array:
-    return product("...i,io->...o", x, weight, precision)
+    return einsum("...i,io->...o", x, weight, precision)
 
 
 _project = jax.custom_jvp(_multiply, nondiff_argnums=(2,))
@@ -40,10 +43,10 @@ _project = jax.custom_jvp(_multiply, nondiff_argnums=(2,))
 def _project_jvp(precision: Precision, primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
     pairs = (tangents[0], primals[1]), (primals[0], tangents[1])
     moving = [pair for pair, tangent in zip(pairs, tangents, strict=True) if isinstance(tangent, jax.Array)]
-    return _project(*primals, precision), reduce(jnp.add, (linear_product(*pair, precision) for pair in moving))
+    return _project(*primals, precision), reduce(jnp.add, (tangent_matmul(*pair, precision) for pair in moving))
 
 
-def linear_product(x: Array, weight: Array, precision: Precision = "float32") -> Array:
+def tangent_matmul(x: Array, weight: Array, precision: Precision = "float32") -> Array:
     """`project` where one factor is a tangent. Only a primitive's transpose can sum over the rows of a `vmap`."""
     return _primitive.bind(x, weight, precision=precision)
 
@@ -51,16 +54,16 @@ def linear_product(x: Array, weight: Array, precision: Precision = "float32") ->
 def _transpose(cotangent: Any, x: Any, weight: Any, *, precision: Precision) -> tuple[Array | None, Array | None]:
     cotangent = ad.instantiate_zeros(cotangent)
     if ad.is_undefined_primal(x):
-        return product("...o,io->...i", cotangent, weight, precision).astype(x.aval.dtype), None
+        return einsum("...o,io->...i", cotangent, weight, precision).astype(x.aval.dtype), None
     # Turned sequence by sequence, x stays in the cache, and XLA cannot fold the transpose into a slower product.
     turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(x).mT), -2, 0).reshape(x.shape[-1], -1)
-    gradient = product("ir,ro->io", turned, cotangent.reshape(-1, cotangent.shape[-1]), precision)
+    gradient = einsum("ir,ro->io", turned, cotangent.reshape(-1, cotangent.shape[-1]), precision)
     return None, gradient.astype(weight.aval.dtype)
 
 
 def _batch(factors: PyTree, axes: PyTree, *, precision: Precision) -> tuple[Array, int]:
     if axes[1] is None:
-        return linear_product(jnp.moveaxis(factors[0], axes[0], 0), factors[1], precision), 0
+        return tangent_matmul(jnp.moveaxis(factors[0], axes[0], 0), factors[1], precision), 0
     return jax.vmap(partial(_multiply, precision=precision), axes)(*factors), 0
 
 
@@ -74,8 +77,8 @@ _primitive.def_abstract_eval(
 mlir.register_lowering(_primitive, mlir.lower_fun(_multiply, multiple_results=False))
 ad.defjvp(
     _primitive,
-    lambda change, x, weight, precision: linear_product(change, weight, precision),
-    lambda change, x, weight, precision: linear_product(x, change, precision),
+    lambda change, x, weight, precision: tangent_matmul(change, weight, precision),
+    lambda change, x, weight, precision: tangent_matmul(x, change, precision),
 )
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from hypothesis import strategies as st
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import PyTree
 
-from urchin.dynamics import Activity, Mode, Neuron, Region, RegionState, Serial, Synapse
-
-Result = tuple[RegionState, Activity]
+from urchin.dynamics import Mode, Neuron, Region, Serial, Synapse
+from urchin.dynamics.modes import Result
+from urchin.dynamics.parallel import Timeline
 
 _QUICK_EMITTER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 _OPTIONS: dict[str, Any] = {"compiler_options": {"xla_backend_optimization_level": 0} | _QUICK_EMITTER}
@@ -33,14 +33,8 @@ class Shape(NamedTuple):
 SHAPES = (Shape(6, 11, 2), Shape(4, 8, 1), Shape(5, 7, 3, masks=False))
 
 
-class Case(eqx.Module):
+class Case(Timeline):
     """A region, the state that it starts from, and one sequence."""
-
-    region: Region
-    state: RegionState
-    drive: Float[Array, "time inputs"]
-    valid: Bool[Array, " time"] | None = None
-    reset: Bool[Array, " time"] | None = None
 
     @compiled
     def run(self, mode: Mode) -> Result:
@@ -72,13 +66,11 @@ class Subject:
     Args:
         neuron: Builds so many neurons. Draw their parameters from the NumPy generator to test more of them.
         synapse: Turns a random static synapse into the one under test.
-        inputs_per_neuron: How many currents each neuron reads.
         scale: The size of a typical current. The neurons should spike at it, but not always.
     """
 
     neuron: Callable[[np.random.Generator, int], Neuron]
     synapse: Callable[[np.random.Generator, Synapse], Synapse] = _static_synapse
-    inputs_per_neuron: int = 1
     scale: float = 1.0
 
     def cases(self, shapes: Sequence[Shape] = SHAPES) -> st.SearchStrategy[Case]:
@@ -108,10 +100,11 @@ class Subject:
     ) -> Case:
         # Hypothesis often varies one choice and keeps the seed. Mixing them in makes every case a new one.
         rng = np.random.default_rng([seed, *(int(10 * x) for x in (coupling, density, inhibitory, padding, resets))])
-        n, inputs = shape.neurons, shape.neurons * self.inputs_per_neuron
+        n, neuron = shape.neurons, self.neuron(rng, shape.neurons)
+        inputs = n * neuron.inputs_per_neuron
         strength = self.scale * coupling * rng.normal(size=(n, inputs))
         synapse = Synapse(*jax.device_put((strength, rng.random(n) >= inhibitory, rng.random((n, inputs)) < density)))
-        region = cast(Region(self.neuron(rng, n), self.synapse(rng, synapse), shape.delay), np.float64)
+        region = cast(Region(neuron, self.synapse(rng, synapse), shape.delay), np.float64)
         earlier, drive = self.scale * rng.normal(0.5, 2, (2, shape.time, inputs))
         case = Case(region, cast(region.rest(), np.float64), jax.device_put(earlier))
         if shape.masks:

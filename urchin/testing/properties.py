@@ -12,14 +12,17 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Serial, Settling
-from urchin.dynamics.parallel import Timeline
+from urchin.dynamics.modes import Result
+from urchin.dynamics.region import Trace
 from urchin.dynamics.serial import step
-from urchin.testing.cases import Case, Result, compiled
+from urchin.testing.cases import Case, compiled
 
 TOLERANCE = 1e-9
 """Float64 rounds at 1e-16 and a case has a dozen tokens. A flipped spike or a misread delay is of order one."""
 SWEEPS = 3
 CHUNK = 4
+
+_sweep = compiled(Case.sweep)
 
 
 def sweeps_fix_a_growing_prefix(case: Case, rng: np.random.Generator) -> None:
@@ -28,11 +31,10 @@ def sweeps_fix_a_growing_prefix(case: Case, rng: np.random.Generator) -> None:
     place = _place_in_document(case)
     spikes = jnp.zeros_like(serial.spikes)
     for sweeps in range(1, len(place) + 1):
-        spikes, _, _ = trace = _sweep(case, spikes)
-        assert_close(trace, (serial.spikes, serial.voltage, serial.variables), place <= sweeps * reach)
+        spikes, *_ = trace = _sweep(case, spikes)
+        assert_close(trace, _trace(serial), place <= sweeps * reach)
         if sweeps == SWEEPS:
-            fixed = case.run(Parallel(sweeps=SWEEPS))[1]
-            assert_close((fixed.spikes, fixed.voltage, fixed.variables), trace)
+            assert_close(_trace(case.run(Parallel(sweeps=SWEEPS))[1]), trace)
 
 
 def the_only_fixed_point_is_serial(case: Case, rng: np.random.Generator) -> None:
@@ -78,7 +80,7 @@ def variables_stay_bounded(case: Case, rng: np.random.Generator) -> None:
     """Fact 6: no decay exceeds 1, so each variable is within the geometric sum of its largest drive."""
     case = case.but(drive=np.asarray(case.drive) * 10.0 ** rng.integers(0, 3))
     activity, valid = case.run(Serial())[1], case.masks[0]
-    for name, (decay, drive) in _coefficients(case, activity.spikes, activity.variables).items():
+    for name, (decay, drive) in compiled(Case.coefficients)(case, activity).items():
         decay, drive = (np.abs(np.asarray(x))[valid].max(0, initial=0) for x in (decay, drive))
         assert (decay <= 1).all(), f"{name!r} has a decay of {decay.max()}, so it can grow without bound."
         start = np.maximum(np.abs(case.state.variables[name]), np.abs(case.region.rest().variables[name]))
@@ -175,12 +177,15 @@ class _PlainScan(Mode):
 
     def run(self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None) -> Result:
         state, trace = jax.lax.scan(lambda now, x: step(region, region.weights, now, *x), state, (drive, valid, reset))
-        return state, Activity(*trace, Settling(jnp.int32(0), jnp.int32(0)))
+        return state, Activity(*trace, Settling())
+
+
+def _trace(activity: Activity) -> Trace:
+    return Trace(activity.spikes, activity.voltage, activity.variables, activity.outputs)
 
 
 def _outputs(result: Result) -> PyTree:
-    state, activity = result
-    return {"state": state, "spikes": activity.spikes, "voltage": activity.voltage, "variables": activity.variables}
+    return result[0], _trace(result[1])
 
 
 def _place_in_document(case: Case) -> np.ndarray:
@@ -192,25 +197,6 @@ def _place_in_document(case: Case) -> np.ndarray:
 
 def _with_nan_padding(case: Case) -> Case:
     return case.but(drive=np.where(case.masks[0][:, None], case.drive, np.nan))
-
-
-@compiled
-def _sweep(case: Case, spikes: Array) -> tuple[Array, Array, dict[str, Array]]:
-    return Timeline(case.region, case.state, case.drive, case.valid, case.reset).sweep(spikes)
-
-
-@compiled
-def _coefficients(case: Case, spikes: Array, variables: dict[str, Array]) -> dict[str, tuple[Array, Array]]:
-    """The decay and the drive that the equations hand to each variable's solver, along a known trajectory."""
-    found, region = {}, case.region
-    timeline = Timeline(region, case.state, case.drive, case.valid, case.reset)
-
-    def solve(name: str, decay: Array, drive: Array) -> Array:
-        found[name] = jnp.broadcast_to(decay, spikes.shape), jnp.broadcast_to(drive, spikes.shape)
-        return variables[name]
-
-    region.respond(solve, lambda ago: timeline._delayed(spikes, ago)[:-1], region.weights, case.drive)
-    return found
 
 
 @compiled

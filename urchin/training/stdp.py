@@ -12,8 +12,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree
 
 from urchin.config import Config
-from urchin.dynamics import Neuron, Past, Region, Serial, Variables
 from urchin.dynamics.plasticity import Tokens
+from urchin.dynamics.scans import masked_scan
 from urchin.errors import UrchinError
 from urchin.models import Info
 
@@ -78,13 +78,15 @@ class STDPConfig(Config, frozen=True, kw_only=True):
         return optax.GradientTransformationExtraArgs(init, update)  # pyright: ignore[reportArgumentType]
 
     def signals(self, model: Any, info: Info, reward: ArrayLike, valid: Mask = None, reset: Mask = None) -> Signals:
-        """What an objective returns under "signals", from a model with `regions` and its `info` for a batch."""
+        """What an objective returns beside its metrics, from a model with `regions` and its `info` for a batch."""
+        if not model.regions or any(region.synapse is None for region in model.regions):
+            raise UrchinError("STDP needs spiking regions with lateral synapses. Switch it off.")
         changes = []
-        for region, activity in zip(model.regions, info.activity, strict=True):
-            if (synapse := region.synapse) is None or synapse.mask.shape[0] != synapse.mask.shape[1]:
-                raise UrchinError("STDP needs regions with one synapse for each pair of neurons. Switch it off.")
-            plastic = synapse.mask & synapse.excitatory[:, None] & synapse.excitatory
-            change = jnp.where(plastic, self.timing(lax.stop_gradient(activity.spikes), valid, reset), 0)
+        for synapse, activity in zip((region.synapse for region in model.regions), info.activity, strict=True):
+            change = self.timing(lax.stop_gradient(activity.spikes), valid, reset)
+            change = jnp.where(synapse.excitatory[:, None] & synapse.excitatory, change, 0)
+            # Only synapses onto a neuron's first current drive it to fire.
+            change = synapse.mask * jnp.pad(change, ((0, 0), (0, synapse.mask.shape[1] - len(change))))
             changes.append(jnp.where(synapse.strength < 0, -change, change))  # the weight is the strength's size
         nothing = jax.tree.map(lambda _: None, model)
         timing = eqx.tree_at(_strengths, nothing, changes, is_leaf=lambda node: node is None)
@@ -97,25 +99,19 @@ class STDPConfig(Config, frozen=True, kw_only=True):
 
         A trace includes its own token's spike, so two spikes at once count as a_plus - a_minus.
         """
-        traces = Region(_Traces(spikes.shape[-1], math.exp(-1 / self.tau_plus), math.exp(-1 / self.tau_minus)))
-        run = jax.vmap(lambda *inputs: Serial()(traces, traces.rest(), *inputs)[1].variables)(spikes, valid, reset)
-        gain, loss = jnp.einsum("bti,btj->ij", run["pre"], spikes), jnp.einsum("bti,btj->ij", spikes, run["post"])
+        decay = jnp.array([[math.exp(-1 / self.tau_plus)], [math.exp(-1 / self.tau_minus)]], spikes.dtype)
+        rest = jnp.zeros((2, spikes.shape[-1]), spikes.dtype)
+
+        def step(traces: Array, fired: Array) -> tuple[Array, Array]:
+            traces = decay * traces + fired
+            return traces, traces
+
+        pre, post = jnp.unstack(
+            jax.vmap(lambda *row: masked_scan(step, rest, rest, *row)[1])(spikes, valid, reset), axis=2
+        )
+        gain, loss = jnp.einsum("bti,btj->ij", pre, spikes), jnp.einsum("bti,btj->ij", spikes, post)
         tokens = math.prod(spikes.shape[:2]) if valid is None else jnp.maximum(valid.sum(), 1)
         return (self.a_plus * gain - self.a_minus * loss) / tokens
-
-
-class _Traces(Neuron):
-    """The traces pose as a neuron, so that a mode handles padding and document starts for them."""
-
-    size: int = eqx.field(static=True)
-    pre_decay: float = eqx.field(static=True)
-    post_decay: float = eqx.field(static=True)
-
-    def rest(self) -> Variables:
-        return {"pre": jnp.zeros(self.size), "post": jnp.zeros(self.size)}
-
-    def __call__(self, past: Past, current: Array) -> tuple[Array, Array]:
-        return current, past.pre(self.pre_decay, current) - past.post(self.post_decay, current)
 
 
 def _strengths(model: Any) -> list[Any]:
