@@ -6,8 +6,8 @@ import pytest
 
 from tests.analysis.untrained import SPIKING, build
 from urchin.analysis.energy import Prices, estimate_energy
+from urchin.analysis.matmuls import count_matmuls
 from urchin.analysis.operations import count_operations
-from urchin.analysis.products import count_products
 from urchin.errors import UrchinError
 from urchin.models import GRUConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig
 from urchin.models.counts import count
@@ -30,7 +30,7 @@ def test_each_spike_costs_one_accumulate_for_each_synapse_that_it_has():
 
 
 @pytest.mark.parametrize("config", [SpikeGPTConfig(**SMALL), RWKVConfig(**SMALL), GRUConfig(vocab_size=300, width=8)])
-def test_measured_products_match_the_flop_formula_and_none_is_driven_by_spikes(config):
+def test_measured_matmuls_match_the_flop_formula_and_none_is_driven_by_spikes(config):
     counted = count_operations(build(config), TOKENS)
     assert counted.dense == counted.real_valued == count(config).flops_per_token / 6
     assert counted.effective_acs == 0
@@ -51,18 +51,18 @@ def test_only_spikes_are_priced_as_accumulates():
     assert energy.event_driven == pytest.approx(3000 * 10 + counted.effective_acs + 10 * 2)
 
 
-def test_products_are_found_inside_scans_and_calls_and_binary_weights_are_not_spikes():
+def test_matmuls_are_found_inside_scans_and_calls_and_binary_weights_are_not_spikes():
     weights = jnp.array([[1.0, 0, 1], [1, 1, 1]])
 
     def function(rows):
         return jax.lax.map(jax.checkpoint(lambda row: jax.jit(jnp.dot)(row, weights)), rows)
 
     rows = jnp.array([[1.0, 0], [0.5, 2]])
-    result, products = count_products(function, rows)
+    result, matmuls = count_matmuls(function, rows)
     np.testing.assert_array_equal(result, rows @ weights)
-    assert [(p.dense, int(p.effective), bool(p.binary)) for p in products] == [(6, 2, True), (6, 5, False)]
+    assert [(p.dense, int(p.effective), bool(p.binary)) for p in matmuls] == [(6, 2, True), (6, 5, False)]
 
 
-def test_a_product_that_cannot_be_counted_is_refused_and_not_left_out():
+def test_a_matmul_that_cannot_be_counted_is_refused_and_not_left_out():
     with pytest.raises(UrchinError, match="inside cond"):
-        count_products(lambda x: jax.lax.cond(x[0] > 0, lambda: x @ x, x.sum), jnp.ones(3))
+        count_matmuls(lambda x: jax.lax.cond(x[0] > 0, lambda: x @ x, x.sum), jnp.ones(3))

@@ -6,13 +6,14 @@ import pytest
 from tests.analysis.untrained import TEXT, build, tokenizer
 from urchin.analysis.activity import measure_activity, sample_windows
 from urchin.analysis.interventions import clamp, lesion
+from urchin.analysis.plots import draw_raster
 from urchin.analysis.recording import record, record_settling
 from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.dynamics import Parallel, Serial
 from urchin.dynamics.neurons import leak
 from urchin.errors import UrchinError
-from urchin.models import SpikeGPTConfig
+from urchin.models import FlagshipConfig, GRUConfig, SpikeGPTConfig
 from urchin.runs.text_model import TextModel
 
 
@@ -84,8 +85,20 @@ def test_a_clamp_reaches_the_other_neurons_alike_in_both_modes():
         (lambda: clamp(build(), 0), "Nothing to clamp"),
         (lambda: lesion(build(SpikeGPTConfig(vocab_size=300, width=8, depth=2)), 0), "share one neuron"),
         (lambda: read(build(), text=""), "empty"),
+        (lambda: read(build(GRUConfig(vocab_size=300, width=8))).region(0), "no spiking region"),
     ],
 )
 def test_a_request_that_would_do_nothing_is_refused(attempt, message):
     with pytest.raises(UrchinError, match=message):
         attempt()
+
+
+def test_a_text_model_is_lesioned_whole_and_keeps_its_neurons_further_outputs(tmp_path):
+    config = FlagshipConfig(vocab_size=300, width=8, neurons=8, depth=1)
+    lm = lesion(TextModel(build(config), tokenizer(), config), [0, 1])
+    recorded = record(lm, TEXT).regions[0]
+    assert lm.config is None
+    assert not recorded.voltage[:, :2].any() and recorded.voltage[:, 2:].any()
+    assert list(recorded.outputs) == ["gate"]
+    draw_raster(lm, TEXT, tmp_path / "raster.png")
+    assert (tmp_path / "raster.png").read_bytes().startswith(b"\x89PNG")

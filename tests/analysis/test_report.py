@@ -5,12 +5,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.analysis.untrained import SPIKING, TEXT, Settings, make_run
+from tests.analysis.untrained import SPIKING, TEXT, Settings, build, make_run, tokenizer
 from urchin.analysis.report import write_report
 from urchin.cli import main
 from urchin.experiments.evaluation import evaluate_tasks
 from urchin.models import GRUConfig, SpikeGPTConfig
 from urchin.runs.folder import Run
+from urchin.runs.text_model import TextModel
 
 AWKWARD = '<script>alert("&amp;")</script> $x^$ \x01 我们去公园'
 
@@ -58,6 +59,12 @@ def test_other_architectures_get_the_parts_that_they_have(tmp_path, config, draw
     page = Parsed(write_report(make_run(tmp_path, config)))
     assert len(page.drawings) == drawings
     assert "Cost of a token" in page.text
+
+
+def test_a_model_that_was_never_saved_gets_a_page(tmp_path):
+    page = Parsed(write_report(TextModel(build(), tokenizer()), tmp_path / "page.html"))
+    assert "3,100" in page.text
+    assert any("inhibitory" in drawing for drawing in page.drawings)
 
 
 def test_a_run_that_is_no_language_model_gets_its_summary_and_curves(tmp_path):

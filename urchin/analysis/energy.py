@@ -27,7 +27,7 @@ class Energy(msgspec.Struct, frozen=True):
 
     Args:
         dense: On hardware that multiplies through every matrix.
-        event_driven: On hardware that adds a weight only when a spike arrives. Real-valued products, the head's
+        event_driven: On hardware that adds a weight only when a spike arrives. Real-valued matmuls, the head's
             among them, still cost their full size.
     """
 

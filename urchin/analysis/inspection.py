@@ -8,7 +8,7 @@ from urchin.analysis.activity import RegionActivity
 from urchin.analysis.energy import PRICES, estimate_energy
 from urchin.analysis.operations import Operations
 from urchin.analysis.pages import Page
-from urchin.analysis.recording import Recording, record, record_settling
+from urchin.analysis.recording import Recording, record, record_settling, window_of
 from urchin.errors import UrchinError
 from urchin.runs.text_model import TextModel
 
@@ -21,20 +21,17 @@ MOST_REGIONS = 3
 DARKEST_BITS = 16
 
 
-def page_tokens(reader: TextModel, text: str) -> np.ndarray:
+def page_tokens(lm: TextModel, text: str) -> np.ndarray:
     """The separator and the ids of a text that a page can show, as one window."""
-    ids = reader.tokenizer.encode(text)
-    if not 0 < len(ids) <= MOST_TOKENS:
-        size = f"has {len(ids):,} tokens" if ids else "is empty"
-        raise UrchinError(
-            f"The text {size}. Give one of up to {MOST_TOKENS:,} tokens; --data measures on a longer one."
-        )
-    return np.array([[reader.tokenizer.separator, *ids]], np.int32)
+    tokens = window_of(lm, text)
+    if (size := len(tokens) - 1) > MOST_TOKENS:
+        raise UrchinError(f"The text has {size:,} tokens. Give up to {MOST_TOKENS:,}; --data measures on a longer one.")
+    return tokens[None]
 
 
 def add_reading(
     page: Page,
-    reader: TextModel,
+    lm: TextModel,
     text: str = TEXT,
     activity: list[RegionActivity] | None = None,
     source: str = "the dev text",
@@ -43,7 +40,7 @@ def add_reading(
 
     Firing rates are those of `activity`, which was measured on `source`, or else those of the text.
     """
-    recording = record(reader, text)
+    recording = record(lm, text)
     _add_surprisal(page, recording)
     count = len(recording.regions)
     for region in np.linspace(0, count - 1, min(count, MOST_REGIONS)).round().astype(int).tolist():
@@ -51,7 +48,7 @@ def add_reading(
         _add_region(page, recording, region, activity[region].rates if activity else None)
     if count > MOST_REGIONS:
         page.paragraph(f"Of {count} regions, the first, a middle one and the last are drawn.")
-    flips = record_settling(reader, text) if count else {}
+    flips = record_settling(lm, text) if count else {}
     if flips or activity:
         page.heading("Firing and settling")
     if activity:
@@ -84,16 +81,16 @@ def add_cost(page: Page, operations: Operations, source: str) -> None:
         f"At {PRICES.mac:g} pJ a multiply-accumulate, {PRICES.ac:g} pJ an accumulate and {PRICES.neuron_update:g} pJ a "
         f"neuron update, the arithmetic would take {energy.dense / 1e6:.3g} µJ on dense hardware and "
         f"{energy.event_driven / 1e6:.3g} µJ on event-driven hardware. These are estimates without memory traffic. "
-        "Only products whose inputs are spikes are priced as accumulates."
+        "Only matmuls whose inputs are spikes are priced as accumulates."
     )
 
 
-def add_samples(page: Page, reader: TextModel) -> None:
+def add_samples(page: Page, lm: TextModel) -> None:
     """Add a few texts drawn from the model."""
     page.heading("Samples")
     page.paragraph("Drawn at temperature 1 from an empty prompt, with seeds 0, 1 and 2.")
     for seed in range(3):
-        page.verbatim(reader.generate(tokens=48, seed=seed))
+        page.verbatim(lm.generate(tokens=48, seed=seed))
 
 
 def _add_surprisal(page: Page, recording: Recording) -> None:

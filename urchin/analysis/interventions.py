@@ -1,7 +1,8 @@
 """Lesions and clamps. Each returns a new model, which runs in both modes and goes wherever a model goes."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -9,10 +10,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from urchin.dynamics import Neuron, Past, Variables
+from urchin.dynamics.neurons import Response
 from urchin.errors import UrchinError
 from urchin.models import LanguageModel
+from urchin.runs.text_model import TextModel
 
-Model = TypeVar("Model", bound=LanguageModel)
+Model = TypeVar("Model", bound=LanguageModel | TextModel)
 Selection = int | np.integer | Sequence[int] | np.ndarray | Array
 """One index, several, or a Boolean mask."""
 
@@ -25,14 +28,19 @@ class Clamped(Neuron):
     spikes: Float[Array, " n"] | None
     voltage: Float[Array, " n"] | None
 
+    @property
+    def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.inner.inputs_per_neuron
+
+    def sensitivity(self, voltage: Float[Array, "samples n"]) -> Any:
+        return self.inner.sensitivity(voltage)
+
     def rest(self) -> Variables:
         return self.inner.rest()
 
-    def __call__(
-        self, past: Past, current: Float[Array, "*time inputs"]
-    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
-        spikes, voltage = self.inner(past, current)
-        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage)
+    def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
+        spikes, voltage, *outputs = self.inner(past, current)
+        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage), *outputs
 
     def _hold(self, value: Array | None, free: Array) -> Array:
         return free if value is None else jnp.where(self.held, value.astype(free.dtype), free)
@@ -44,18 +52,22 @@ def clamp(
     """Hold some neurons' outputs. An output that is not named stays free: a held voltage causes no spike.
 
     Args:
-        model: Any model with spiking regions.
+        model: Any model with spiking regions, or a `TextModel`. The new one has no run or config, which would
+            describe the old.
         neurons: Their indices, or a Boolean mask.
         firing: True makes them fire at every token, False at none. This is what other neurons hear.
         voltage: The voltage that the layers after the region read: one value, or one for each chosen neuron.
         region: An index into `model.regions`.
     """
+    if isinstance(model, TextModel):
+        held = clamp(model.model, neurons, firing=firing, voltage=voltage, region=region)
+        return dataclasses.replace(model, model=held, config=None, checkpoints={}, run=None)
     if firing is None and voltage is None:
         raise UrchinError("Nothing to clamp: give firing=, voltage= or both.")
     if not 0 <= region < len(model.regions):
         raise UrchinError(f"There is no region {region}: the model has {len(model.regions)}, counted from 0.")
     chosen = model.regions[region]
-    if sum(other is chosen for other in model.regions) > 1:
+    if sum(other.neuron is chosen.neuron for other in model.regions) > 1:
         raise UrchinError(f"Region {region} cannot be clamped alone: this model's layers share one neuron module.")
     size = chosen.rest().spikes.shape[-1]
     indices = _indices(neurons, size)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Array, Bool, Integer, PyTree
 
-from urchin.analysis.products import Product, count_products
+from urchin.analysis.matmuls import Matmul, count_matmuls
 from urchin.models import LanguageModel
 
 
@@ -14,7 +14,7 @@ class Operations(msgspec.Struct, frozen=True):
     """Means per token, the head included. Biases, table look-ups and elementwise work are not synaptic operations.
 
     Args:
-        dense: Every multiplication in a matrix product, zeros included. This is what a CPU or a GPU computes.
+        dense: Every multiplication in a matmul, zeros included. This is what a CPU or a GPU computes.
         effective_macs: Multiply-accumulates of a nonzero real activation with a nonzero weight.
         effective_acs: Accumulates of a spike with a nonzero weight.
         real_valued: The part of `dense` whose activations are not spikes.
@@ -41,23 +41,23 @@ def count_operations(
     tokens: Integer[np.ndarray | Array, "windows length"],
     reset: Bool[np.ndarray | Array, "windows length"] | None = None,
 ) -> Operations:
-    """Run the model one token at a time, each window from rest, and count the matrix products that it makes.
+    """Run the model one token at a time, each window from rest, and count the matrix multiplications that it makes.
 
-    A product counts as spike-driven only if its activations are binary at every token.
+    A matmul counts as spike-driven only if its activations are binary at every token.
     """
-    body, head, rates = jax.device_get(_measure(model, *jax.device_put((tokens, reset))))
-    spiking = [product for product in body + head if product.binary.all()]
-    real = [product for product in body + head if not product.binary.all()]
-    sizes = [jax.eval_shape(region.rest).spikes.shape[-1] for region in model.regions]
-    spikes = sum(float(count.mean(dtype=np.float64)) for count in rates)
+    body, head, counts = jax.device_get(_measure(model, *jax.device_put((tokens, reset))))
+    spiking = [matmul for matmul in body + head if matmul.binary.all()]
+    real = [matmul for matmul in body + head if not matmul.binary.all()]
+    neurons = sum(jax.eval_shape(region.rest).spikes.shape[-1] for region in model.regions)
+    spikes = sum(float(count.mean(dtype=np.float64)) for count in counts)
     return Operations(
-        dense=sum(product.dense for product in body + head),
+        dense=sum(matmul.dense for matmul in body + head),
         effective_macs=_mean_effective(real),
         effective_acs=_mean_effective(spiking),
-        real_valued=sum(product.dense for product in real),
-        head=sum(product.dense for product in head),
-        neuron_updates=sum(sizes),
-        activation_sparsity=1 - spikes / sum(sizes) if sizes else None,
+        real_valued=sum(matmul.dense for matmul in real),
+        head=sum(matmul.dense for matmul in head),
+        neuron_updates=neurons,
+        activation_sparsity=1 - spikes / neurons if neurons else None,
         weight_bytes=count_bytes(model),
         state_bytes=count_bytes(jax.eval_shape(model.rest)),
     )
@@ -68,19 +68,19 @@ def count_bytes(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
 
 
-def _mean_effective(products: list[Product]) -> float:
-    return float(sum(product.effective.mean(dtype=np.float64) for product in products))
+def _mean_effective(matmuls: list[Matmul]) -> float:
+    return float(sum(matmul.effective.mean(dtype=np.float64) for matmul in matmuls))
 
 
 @eqx.filter_jit
 def _measure(
     model: LanguageModel, tokens: Array, reset: Array | None
-) -> tuple[list[Product], list[Product], list[Array]]:
+) -> tuple[list[Matmul], list[Matmul], list[Array]]:
     def step(state: PyTree, inputs: tuple[Array, Array | None]) -> tuple[PyTree, PyTree]:
         token, first = jax.tree.map(lambda x: x[None], inputs)
-        (state, features, info), products = count_products(lambda *given: model(*given), state, token, None, first)
-        return state, (features[0], products, [activity.spikes.sum() for activity in info.activity])
+        (state, features, info), matmuls = count_matmuls(lambda *given: model(*given), state, token, None, first)
+        return state, (features[0], matmuls, [activity.spikes.sum() for activity in info.activity])
 
     features, body, spikes = jax.vmap(lambda *inputs: jax.lax.scan(step, model.rest(), inputs)[1])(tokens, reset)
-    head = jax.vmap(jax.vmap(lambda row: count_products(lambda given: model.head(given), row)[1]))(features)
+    head = jax.vmap(jax.vmap(lambda row: count_matmuls(lambda given: model.head(given), row)[1]))(features)
     return body, head, spikes

@@ -1,21 +1,31 @@
-"""The plots of a run's page. Each draws on the Matplotlib axes that it is given."""
+"""The plots of a run's page. Each `plot_` function draws on the Matplotlib axes that it is given."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from urchin.analysis.recording import Recording, RegionRecording
+from urchin.analysis.recording import Recording, RegionRecording, record
 from urchin.errors import UrchinError
+from urchin.runs.text_model import TextModel
 
 EXCITATORY, INHIBITORY, PLAIN = "#d1495b", "#1f6fb2", "#3d4654"
 TOKENS = slice(0, 64)
 """About as many as can be labelled across a page."""
+
+
+def draw_raster(lm: TextModel, text: str, path: str | Path, region: int = 0) -> None:
+    """Draw a region's spikes on the first 64 tokens of `text` into an image file, such as raster.png or raster.pdf."""
+    figure = Figure(figsize=(10, 4), dpi=150, layout="constrained")
+    plot_raster(figure.subplots(), record(lm, text), region)
+    figure.savefig(path)
 
 
 def plot_curves(axes: Axes, metrics: Sequence[Mapping[str, Any]], names: Sequence[str] = ("loss",)) -> None:
@@ -33,7 +43,7 @@ def plot_curves(axes: Axes, metrics: Sequence[Mapping[str, Any]], names: Sequenc
 
 def plot_raster(axes: Axes, recording: Recording, region: int = 0, tokens: slice = TOKENS) -> None:
     """A mark for each spike, with a row for each neuron and a column for each token."""
-    recorded = recording.regions[region]
+    recorded = recording.region(region)
     fired = recorded.spikes[tokens].T > 0
     image = np.ones((*fired.shape, 3))
     for _, colour, members in _populations(recorded):
@@ -52,7 +62,7 @@ def plot_voltages(
 
     By default, it shows the three neurons of each population whose firing varies most.
     """
-    recorded = recording.regions[region]
+    recorded = recording.region(region)
     voltage, spikes = recorded.voltage[tokens], recorded.spikes[tokens]
     if neurons is None:
         liveliest = np.argsort(-spikes.var(0), kind="stable")
@@ -77,7 +87,7 @@ def plot_surprisal(axes: Axes, recording: Recording, tokens: slice = TOKENS) -> 
 
 def plot_connectome(axes: Axes, recording: Recording, region: int = 0) -> None:
     """The signed lateral weights. The colours saturate at the largest hundredth."""
-    weights = recording.regions[region].weights
+    weights = recording.region(region).weights
     if weights is None:
         raise UrchinError(f"Region {region} has no lateral synapses to draw.")
     limit = np.quantile(np.abs(weights[weights != 0]), 0.99) if weights.any() else 1
@@ -89,7 +99,7 @@ def plot_connectome(axes: Axes, recording: Recording, region: int = 0) -> None:
 
 def plot_rates(axes: Axes, recording: Recording, region: int = 0, rates: Sequence[float] | None = None) -> None:
     """A histogram of firing rates: those of the recording, or `rates` that were measured on more text."""
-    recorded = recording.regions[region]
+    recorded = recording.region(region)
     values = recorded.spikes.mean(0) if rates is None else np.array(rates)
     edges, below = np.linspace(0, max(values.max(), 0.1), 21), np.zeros(20)
     for name, colour, members in _populations(recorded):
@@ -102,8 +112,8 @@ def plot_rates(axes: Axes, recording: Recording, region: int = 0, rates: Sequenc
 
 def plot_time_constants(axes: Axes, recording: Recording, region: int = 0) -> None:
     """How long each state variable remembers, with the neurons in order of that."""
-    for name, constants in recording.regions[region].time_constants.items():
-        axes.plot(np.sort(constants), label=name)
+    for name, constants in recording.region(region).time_constants.items():
+        axes.plot(np.sort(constants, None), label=name)
     axes.set(xlabel="neurons, sorted", ylabel="time constant (tokens)", ylim=(0, None))
     axes.legend()
 

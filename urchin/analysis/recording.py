@@ -11,6 +11,9 @@ from jaxtyping import Array, Bool, Float, Integer
 
 from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Serial
+from urchin.dynamics.modes import Result
+from urchin.dynamics.parallel import Timeline
+from urchin.dynamics.scans import Mask
 from urchin.errors import UrchinError
 from urchin.losses.exact import token_losses
 from urchin.models import LanguageModel
@@ -26,9 +29,11 @@ class RegionRecording:
     Args:
         spikes: 1 where a neuron fired.
         voltage: Each neuron's voltage.
-        variables: The state variables, by the names that the neuron and the synapse give them.
-        time_constants: For each variable, -1 / ln(its mean decay on this text), in tokens. Empty for a region that
-            its model always runs serially.
+        variables: The state variables, by the names that the neuron and the synapse give them. They may be
+            complex, or have further axes.
+        outputs: Whatever else the neuron returned, by name.
+        time_constants: For each variable that has a decay, -1 / ln(its mean size on this text), in tokens. Empty for a
+            region that its model always runs serially.
         excitatory: Each neuron's sign. None without lateral synapses.
         weights: The signed lateral weights, from row to column. None without lateral synapses.
     """
@@ -36,6 +41,7 @@ class RegionRecording:
     spikes: Float[np.ndarray, "time n"]
     voltage: Float[np.ndarray, "time n"]
     variables: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]
     time_constants: dict[str, np.ndarray]
     excitatory: Bool[np.ndarray, " n"] | None
     weights: Float[np.ndarray, "n inputs"] | None
@@ -57,29 +63,47 @@ class Recording:
     bits: Float[np.ndarray, " time"]
     regions: list[RegionRecording]
 
+    def region(self, index: int) -> RegionRecording:
+        """`regions[index]`, or an error that says what the model has."""
+        if not -len(self.regions) <= index < len(self.regions):
+            raise UrchinError(f"There is no spiking region {index}: the model has {len(self.regions)}, counted from 0.")
+        return self.regions[index]
 
-def record(reader: TextModel, text: str, mode: Mode = Serial()) -> Recording:
+
+def record(lm: TextModel, text: str, mode: Mode = Serial()) -> Recording:
     """Read `text` from a fresh state and keep everything. Memory grows with tokens times neurons."""
-    ((ids, ends),) = reader.tokenizer.encode_with_ends([text])
-    if not ids:
-        raise UrchinError("The text is empty: there is nothing to record.")
-    tokens = np.array([reader.tokenizer.separator, *ids], np.int32)
-    nats, activities, weights = jax.device_get(_read(reader.model, jnp.asarray(tokens), _NotingDecays(mode)))
-    regions = []
-    for region, activity, matrix in zip(reader.model.regions, activities, weights, strict=True):
-        variables = {name: trace[1:] for name, trace in activity.variables.items() if not name.startswith(_DECAY)}
-        decays = {name: activity.variables[_DECAY + name] for name in variables if _DECAY + name in activity.variables}
-        with np.errstate(divide="ignore"):  # a decay of 1 never forgets
-            constants = {name: 1 / np.abs(np.log(np.abs(decay).mean(0))) for name, decay in decays.items()}
-        signs = None if region.synapse is None else np.asarray(region.synapse.excitatory)
-        regions.append(RegionRecording(activity.spikes[1:], activity.voltage[1:], variables, constants, signs, matrix))
-    return Recording(tokens[1:], _labels(reader.tokenizer, text, ids, ends), nats / math.log(2), regions)
+    tokens, ((ids, ends),) = window_of(lm, text), lm.tokenizer.encode_with_ends([text])
+    nats, activities = jax.device_get(_read(lm.model, jnp.asarray(tokens), _NotingDecays(mode)))
+    regions = [_recorded(region, activity) for region, activity in zip(lm.model.regions, activities, strict=True)]
+    return Recording(tokens[1:], _labels(lm.tokenizer, text, ids, ends), nats / math.log(2), regions)
 
 
-def record_settling(reader: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
+def record_settling(lm: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
     """For each region that sweeps, by its index, the number of spikes that each sweep changes on `text`."""
-    tokens = np.array([reader.tokenizer.separator, *reader.tokenizer.encode(text)], np.int32)
-    return jax.device_get(_flips(reader.model, jnp.asarray(tokens), Parallel(sweeps)))
+    activities = jax.device_get(_read(lm.model, jnp.asarray(window_of(lm, text)), Parallel(sweeps))[1])
+    return {
+        index: np.round(activity.settling.flips * activity.spikes.size).astype(int)
+        for index, activity in enumerate(activities)
+        if activity.settling.flips is not None
+    }
+
+
+def window_of(lm: TextModel, text: str) -> Integer[np.ndarray, " time"]:
+    """What a model reads of a text from a fresh state: the separator, then the text's ids."""
+    if not (ids := lm.tokenizer.encode(text)):
+        raise UrchinError("The text is empty: there is nothing to record.")
+    return np.array([lm.tokenizer.separator, *ids], np.int32)
+
+
+def _recorded(region: Region, activity: Activity) -> RegionRecording:
+    spikes, voltage, variables, outputs = jax.tree.map(
+        lambda trace: trace[1:], (activity.spikes, activity.voltage, activity.variables, activity.outputs)
+    )
+    decays = {name: outputs.pop(_DECAY + name).mean(0) for name in variables if _DECAY + name in outputs}
+    with np.errstate(divide="ignore"):  # a decay of 1 never forgets
+        constants = {name: 1 / np.abs(np.log(decay)) for name, decay in decays.items() if decay.any()}
+    signs, weights = jax.device_get((region.synapse and region.synapse.excitatory, region.weights))
+    return RegionRecording(spikes, voltage, variables, outputs, constants, signs, weights)
 
 
 def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) -> list[str]:
@@ -94,35 +118,18 @@ def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) ->
 
 
 class _NotingDecays(Mode):
-    """Runs a region from rest, then replays its equations to add each recurrence's decay to the variables."""
+    """Runs a region in another mode, and adds the size of each recurrence's decay to its further outputs."""
 
     mode: Mode
 
-    def run(
-        self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None
-    ) -> tuple[RegionState, Activity]:
-        state, activity = self.mode.run(region, state, drive, valid, reset)
-        variables = dict(activity.variables)
-
-        def solve(name: str, decay: Array, _: Array) -> Array:
-            variables[_DECAY + name] = jnp.broadcast_to(decay, variables[name].shape)
-            return variables[name]
-
-        region.respond(solve, lambda ago: jnp.pad(activity.spikes, ((ago, 0), (0, 0)))[:-ago], region.weights, drive)
-        return state, dataclasses.replace(activity, variables=variables)
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
+        after, activity = self.mode.run(region, state, drive, valid, reset)
+        coefficients = Timeline(region, state, drive, valid, reset).coefficients(activity)
+        decays = {_DECAY + name: jnp.abs(decay) for name, (decay, _) in coefficients.items()}
+        return after, dataclasses.replace(activity, outputs=activity.outputs | decays)
 
 
 @eqx.filter_jit
-def _read(model: LanguageModel, tokens: Array, mode: Mode) -> tuple[Array, tuple[Activity, ...], list[Array | None]]:
+def _read(model: LanguageModel, tokens: Array, mode: Mode) -> tuple[Array, tuple[Activity, ...]]:
     _, features, info = model(model.rest(), tokens, mode=mode)
-    return token_losses(model.head, features[:-1], tokens[1:]), info.activity, [r.weights for r in model.regions]
-
-
-@eqx.filter_jit
-def _flips(model: LanguageModel, tokens: Array, mode: Mode) -> dict[int, Array]:
-    activities = model(model.rest(), tokens, mode=mode)[2].activity
-    return {
-        index: jnp.round(activity.settling.flips * activity.spikes.size).astype(int)
-        for index, activity in enumerate(activities)
-        if activity.settling.flips is not None
-    }
+    return token_losses(model.head, features[:-1], tokens[1:]), info.activity

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import msgspec
 
 from urchin.analysis import plots
@@ -12,13 +13,16 @@ from urchin.analysis.activity import RegionActivity, measure_activity, sample_wi
 from urchin.analysis.inspection import TEXT, add_cost, add_reading, add_samples, page_tokens
 from urchin.analysis.operations import Operations, count_operations
 from urchin.analysis.pages import Page, format_value
+from urchin.config import convert
 from urchin.data.cache import tokenize
 from urchin.data.corpus import open_corpus
+from urchin.errors import UrchinError
 from urchin.evaluation.multilingual.results import stored_multilingual
 from urchin.evaluation.results import Results
 from urchin.evaluation.store import stored_results
 from urchin.runs import language
 from urchin.runs.folder import Run
+from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
 
 _NOT_CURVES = ("step", "tokens", "seconds")
@@ -33,57 +37,74 @@ class Measurements(msgspec.Struct, frozen=True):
     operations: Operations
 
 
-def write_report(run: Run | str | Path) -> Path:
-    """Write `report.html` in a finished run of any kind, and return its path."""
-    run = run if isinstance(run, Run) else Run.open(run)
-    path = run.path / "report.html"
-    run_page(run).write(path)
+def write_report(source: TextModel | Run | str | Path, path: str | Path | None = None) -> Path:
+    """Write the page of a model in memory, or of a run of any kind. By default it is `report.html` in the run."""
+    run, lm = open_subject(source)
+    if path is None and run is None:
+        raise UrchinError("This model has no run folder. Say where its page goes: write_report(lm, 'page.html').")
+    path = Path(path) if path else run.path / "report.html"  # pyright: ignore[reportOptionalMemberAccess]
+    page_of(run, lm).write(path)
     return path
 
 
-def run_page(run: Run, text: str = TEXT, checkpoint: str | None = None, measured: Measurements | None = None) -> Page:
-    """The page of a run. A language model also reads `text`.
+def open_subject(
+    source: TextModel | Run | str | Path, checkpoint: str | None = None
+) -> tuple[Run | None, TextModel | None]:
+    """The run and the language model that a page is about. An export has no run, and a classifier no such model."""
+    source = source.path if isinstance(source, Run) else source
+    if isinstance(source, TextModel):
+        return source.run, source
+    if Path(source, "run.json").is_file() and (run := Run.open(source)).kind != language.KIND and not checkpoint:
+        return run, None
+    return open_subject(load(source, checkpoint))
+
+
+def page_of(run: Run | None, lm: TextModel | None, text: str = TEXT, measured: Measurements | None = None) -> Page:
+    """The page of a run, a language model, or both.
 
     Args:
-        run: A run of any kind.
-        text: What the raster and the surprisal show.
-        checkpoint: Look inside this checkpoint instead of the final weights.
+        run: Gives the summary, the curves and the settings.
+        lm: Reads `text`, for the raster and the surprisal.
+        text: Up to 4,096 tokens.
         measured: From `measure`. By default, activity is that of the dev text and the cost is counted on `text`.
     """
-    page, summary = Page(f"{run.path.name} at {checkpoint}" if checkpoint else run.path.name), run.summary()
-    stored = summary.pop("activity", None)
+    page, summary = Page(run.path.name if run else "A language model"), run.summary() if run else {}
+    stored, final = summary.pop("activity", []), lm is None or _is_final(lm)
     if summary:
-        page.heading("Summary of the whole run" if checkpoint else "Summary")
+        page.heading("Summary" if final else "Summary of the whole run")
         page.table([{"figure": name.replace("_", " "), "value": value} for name, value in _flatten(summary)])
-    if run.kind == language.KIND and not checkpoint:
+    if run and lm and final:
         stored_scores = stored_multilingual if summary.get("track") == "multilingual" else stored_results
         _add_scores(page, stored_scores(run.path))
-    _add_curves(page, run.metrics())
-    if run.kind == language.KIND:
-        reader = language.load_text_model(run.path, checkpoint)
-        tokens = page_tokens(reader, text)
+    _add_curves(page, run.metrics() if run else [])
+    if lm:
         if measured:
-            add_reading(page, reader, text, measured.activity, measured.source)
+            add_reading(page, lm, text, measured.activity, measured.source)
             add_cost(page, measured.operations, measured.source)
         else:
-            add_reading(
-                page, reader, text, None if checkpoint else msgspec.convert(stored, list[RegionActivity] | None)
-            )
-            add_cost(page, count_operations(reader.model, tokens), _THE_TEXT)
-        add_samples(page, reader)
-    page.heading("Settings")
-    page.table([{"setting": name, "value": str(value)} for name, value in _flatten(run.config(dict))])
+            operations = count_operations(lm.model, page_tokens(lm, text))
+            add_reading(page, lm, text, [convert(each, RegionActivity) for each in stored] if final else None)
+            add_cost(page, operations, _THE_TEXT)
+        add_samples(page, lm)
+    if run:
+        page.heading("Settings")
+        page.table([{"setting": name, "value": str(value)} for name, value in _flatten(run.config(dict))])
     return page
 
 
-def measure(reader: TextModel, data: Path | None = None, text: str = TEXT) -> Measurements:
+def measure(lm: TextModel, data: Path | None = None, text: str = TEXT) -> Measurements:
     """Activity and operations on 16 windows of 256 tokens spread through the corpus at `data`, or else on `text`."""
     if data is None:
-        tokens, reset = page_tokens(reader, text), None
+        tokens, reset = page_tokens(lm, text), None
     else:
-        tokens, reset = sample_windows(tokenize(open_corpus(data), reader.tokenizer))
-    activity, operations = measure_activity(reader.model, tokens, reset), count_operations(reader.model, tokens, reset)
+        tokens, reset = sample_windows(tokenize(open_corpus(data), lm.tokenizer))
+    activity, operations = measure_activity(lm.model, tokens, reset), count_operations(lm.model, tokens, reset)
     return Measurements(_THE_TEXT if data is None else f"{tokens.size:,} tokens of {data.name}", activity, operations)
+
+
+def _is_final(lm: TextModel) -> bool:
+    """Whether the figures that its run stores are this model's, and not those of a checkpoint or an edited copy."""
+    return bool(lm.run and lm.run.weights.exists() and eqx.tree_equal(lm.model, load(lm.run.path).model))
 
 
 def _add_scores(page: Page, results: Results) -> None:

@@ -25,7 +25,6 @@ def main(
         json: Print firing, sweeps and operations as one JSON object.
     """
     from urchin.analysis import report
-    from urchin.runs.folder import Run
 
     if html is None and not json:
         raise UrchinError("Say what to make: --html FILE, --json or both.")
@@ -34,7 +33,7 @@ def main(
     text = report.TEXT if text is None else text
     measured = report.measure(urchin.load(run, checkpoint), data, text) if data or json else None
     if html:
-        report.run_page(Run.open(run), text, checkpoint, measured).write(html)
+        report.page_of(*report.open_subject(run, checkpoint), text, measured).write(html)
         print(f"Wrote {html}.", file=sys.stderr)
     if json:
         print_json(measured)

@@ -1,4 +1,4 @@
-"""Run any JAX function and count the work of each matrix product in it, from the operands that it really gets."""
+"""Run any JAX function and count each matrix multiplication in it, from the operands that it really gets."""
 
 import math
 from collections.abc import Callable
@@ -19,8 +19,8 @@ Value = tuple[Any, bool]
 """An array, and whether it depends on the function's arguments. One that does not is a weight."""
 
 
-class Product(eqx.Module):
-    """The work of one matrix product."""
+class Matmul(eqx.Module):
+    """The work of one matrix multiplication."""
 
     dense: int = eqx.field(static=True)
     """Multiplications, zeros included."""
@@ -30,16 +30,16 @@ class Product(eqx.Module):
     """Whether the activations were all 0, 1 or -1, so that additions are enough."""
 
 
-def count_products(function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, list[Product]]:
-    """`function(*arguments)`, and a record of each product that depends on the arguments. It can be jitted."""
+def count_matmuls(function: Callable[..., PyTree], *arguments: PyTree) -> tuple[PyTree, list[Matmul]]:
+    """`function(*arguments)`, and a record of each matmul that depends on the arguments. It can be jitted."""
     with jax.disable_jit():  # unrolls every `lax.scan`
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-    products: list[Product] = []
-    outputs = _evaluate(program, [(leaf, True) for leaf in jax.tree.leaves(arguments)], products)
-    return jax.tree.unflatten(jax.tree.structure(shapes), [array for array, _ in outputs]), products
+    matmuls: list[Matmul] = []
+    outputs = _evaluate(program, [(leaf, True) for leaf in jax.tree.leaves(arguments)], matmuls)
+    return jax.tree.unflatten(jax.tree.structure(shapes), [array for array, _ in outputs]), matmuls
 
 
-def _evaluate(program: Any, inputs: list[Value], products: list[Product]) -> list[Value]:
+def _evaluate(program: Any, inputs: list[Value], matmuls: list[Matmul]) -> list[Value]:
     jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*((c, False) for c in constants), *inputs], strict=True))
 
@@ -51,23 +51,23 @@ def _evaluate(program: Any, inputs: list[Value], products: list[Product]) -> lis
         varies = any(flag for _, flag in operands)
         called = equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
         if called is not None and name not in _LOOPS_AND_BRANCHES:
-            results = _evaluate(called, operands, products)
+            results = _evaluate(called, operands, matmuls)
         else:
             if name == "conv_general_dilated" or (name in _LOOPS_AND_BRANCHES and "dot_general" in str(equation)):
-                raise UrchinError(f"Products inside {name} cannot be counted: write them with lax.scan or jnp.where.")
+                raise UrchinError(f"A matmul inside {name} cannot be counted: write it with lax.scan or jnp.where.")
             if name == "dot_general" and varies:
-                products.append(_count(operands, equation.params["dimension_numbers"]))
+                matmuls.append(_count(operands, equation.params["dimension_numbers"]))
             result = equation.primitive.bind(*(array for array, _ in operands), **equation.params)
             results = [(array, varies) for array in (result if equation.primitive.multiple_results else [result])]
         values.update(zip(equation.outvars, results, strict=True))
     return [read(variable) for variable in jaxpr.outvars]
 
 
-def _count(operands: list[Value], dimensions: Any) -> Product:
+def _count(operands: list[Value], dimensions: Any) -> Matmul:
     dense, nonzero = 1, []
     for (array, _), contracted, batch in zip(operands, *dimensions, strict=True):
         own = tuple(axis for axis in range(array.ndim) if axis not in (*contracted, *batch))
         nonzero.append(jnp.sum(array != 0, axis=own, keepdims=True, dtype=jnp.int32))
         dense *= math.prod(array.shape[axis] for axis in own)
     binary = jnp.stack([jnp.all((array == 0) | (jnp.abs(array) == 1)) for array, varies in operands if varies]).all()
-    return Product(dense * nonzero[0].size, lax.dot_general(nonzero[0], nonzero[1], dimensions).sum(), binary)
+    return Matmul(dense * nonzero[0].size, lax.dot_general(nonzero[0], nonzero[1], dimensions).sum(), binary)
