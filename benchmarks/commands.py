@@ -20,11 +20,11 @@ from benchmarks import library
 from benchmarks.results import Figure, Work, duration, rates
 from benchmarks.setup import Setup
 from benchmarks.timing import Call, Timing, measure
+from urchin.babylm.glue import read_glue
 from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import UrchinError
-from urchin.evaluation.finetuning.glue import read_glue
 from urchin.evaluation.finetuning.training import finetune
 from urchin.evaluation.ranking import Candidate, Item, RankingTask, rank
 from urchin.experiments.language import train_language_model

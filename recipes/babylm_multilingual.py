@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from urchin.babylm import MULTILINGUAL, mix_text, write_submission
 from urchin.cli import run_command
 from urchin.cli.commands.multilingual.train import Shares
 from urchin.cli.options import Count
 from urchin.cli.training import TrainingOptions, finish
 from urchin.data.tokenizer import load_tokenizer
-from urchin.experiments.multilingual import evaluate_multilingual, mix_text, require_suite, train_multilingual
+from urchin.data.tracks import TRACKS
+from urchin.experiments.language import train_language_model
+from urchin.runs.loading import load
 
 
 def main(
@@ -28,17 +31,26 @@ def main(
         out: The run folder. The same command again resumes it.
     """
     placement, config = training.placement(), training.config()
-    suite = training.eval_data and require_suite(training.eval_data)
+    suite = training.eval_data and MULTILINGUAL.require_data(training.eval_data)
 
     # Each language gets its share of the budget, and a word costs one over its language's byte premium.
     text = mix_text(data, shares, words)
 
     # One tokenizer learns the mix, then the model does. Checkpoints are kept by words seen.
     tokenizer = training.tokenizer and load_tokenizer(training.tokenizer)
-    run = train_multilingual(out, text, config, tokenizer, placement)
+    run = train_language_model(
+        out,
+        text.train,
+        text.dev,
+        config,
+        tokenizer=tokenizer,
+        track=TRACKS["multilingual"],
+        official=text.official,
+        placement=placement,
+    )
 
     # Zero-shot ranking, MECO, fine-tuning and tagging, then the two submission files.
-    finish(run, evaluate_multilingual, suite)
+    finish(run, lambda path, data: write_submission(load(path), MULTILINGUAL, data), suite)
 
 
 if __name__ == "__main__":

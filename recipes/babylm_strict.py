@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+from urchin.babylm import STRICT
 from urchin.cli import run_command
 from urchin.cli.training import TrainingOptions, finish
-from urchin.evaluation.tasks import require_data
 from urchin.experiments.evaluation import evaluate_run
 from urchin.experiments.strict import DEMO_SETTINGS, train_strict
 
@@ -30,7 +30,7 @@ def main(
     """
     placement, config = training.placement(), training.config(DEMO_SETTINGS if demo else None)
     if training.eval_data:
-        require_data(training.eval_data)  # a wrong path should show before training, not after it
+        STRICT.require_data(training.eval_data)  # a wrong path should show before training, not after it
 
     # Dev text is set aside, a tokenizer learns the rest, then the model does. Checkpoints are kept by words seen.
     run = train_strict(out, config, track, data, dev, demo, training.tokenizer, placement)

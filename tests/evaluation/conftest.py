@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from urchin.babylm import FAST, STRICT
 from urchin.cli import main
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
@@ -18,6 +19,7 @@ from urchin.models import DenseHead, UrchinConfig
 from urchin.runs import language
 from urchin.runs.checkpoints import save_checkpoint
 from urchin.runs.folder import Run
+from urchin.runs.text_model import TextModel
 from urchin.runs.weights import save_weights
 
 WORDS = ["the", "a", "cat", "cats", "dog", "dogs", "sleep", "sleeps", "ball", "box", "holds", "near", "catalogue"]
@@ -25,6 +27,10 @@ WORDS = ["the", "a", "cat", "cats", "dog", "dogs", "sleep", "sleeps", "ball", "b
 
 def sentence(seed, length=5):
     return " ".join(random.Random(seed).choices(WORDS, k=length))
+
+
+def read_task(data, name, fast=False):
+    return (FAST if fast else STRICT)[name].read(data)
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +55,12 @@ def model(config):
     """Its head is scaled up, so that the context matters."""
     built = eqx.filter_jit(config.build)(jax.random.key(0))
     return eqx.tree_at(lambda m: m.head.weight, built, built.head.weight * 20)
+
+
+@pytest.fixture(scope="session")
+def lm(model, tokenizer):
+    """A model that was never saved."""
+    return TextModel(model, tokenizer)
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,10 @@ import json
 import equinox as eqx
 import numpy as np
 
+from tests.evaluation.conftest import read_task
 from urchin.dynamics import Parallel
 from urchin.evaluation.agreement import compare_rankings, compare_scores
 from urchin.evaluation.ranking import rank
-from urchin.evaluation.tasks import read_task
 from urchin.models import Urchin
 from urchin.runs.weights import save_weights
 

@@ -8,8 +8,8 @@ from http.server import ThreadingHTTPServer
 import pandas as pd
 
 from tests.data.test_tracks import StandInHub
-from urchin.evaluation.download import EVALUATION_SET, EWOK_SET, prepare_ewok
-from urchin.evaluation.tasks import read_task
+from tests.evaluation.conftest import read_task
+from urchin.babylm.download import EVALUATION_SET, EWOK_SET, prepare_ewok
 
 KEPT = {
     "Domain": "pets",
@@ -45,7 +45,7 @@ def test_the_download_fills_what_it_can_keeps_what_is_there_and_names_the_rest(t
     (data / names[1]).write_bytes(pair * 2)
     # The Hub's client reads its settings on import, so it runs in a process of its own.
     script = """
-import os, urchin.cli, urchin.evaluation.download as download
+import os, urchin.cli, urchin.babylm.download as download
 download.EWOK_WORDS = os.environ["HF_ENDPOINT"] + "/datasets/word/list/resolve/main/vocab.txt"
 urchin.cli.main()
 """

@@ -1,11 +1,13 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from urchin.evaluation.acquisition import correlate, model_age, read_child_ages, read_contexts, score_acquisition
-from urchin.evaluation.reading import EYE_TRACKING, ReadingData, gain, score_reading
-from urchin.evaluation.scores import MissingError
+from urchin.babylm import STRICT
+from urchin.babylm.acquisition import correlate, model_age, read_child_ages, read_contexts
+from urchin.babylm.reading import EYE_TRACKING, ReadingData, gain
+from urchin.evaluation.suite import evaluate
 
 
 def test_gain_is_the_squared_partial_correlation_on_complete_rows():
@@ -16,12 +18,12 @@ def test_gain_is_the_squared_partial_correlation_on_complete_rows():
     assert gain(response, [a, b], a * b) == pytest.approx(0, abs=1e-9)
 
 
-def test_slow_last_words_earn_the_official_score_and_not_the_clean_one(reading_table, tmp_path, model, tokenizer):
-    table, path = reading_table.copy(), tmp_path / "reading.csv"
+def test_slow_last_words_earn_the_official_score_and_not_the_clean_one(reading_table, data, lm):
+    table, path = reading_table.copy(), data / "full_eval/reading/reading_data.csv"
 
     def scored():
         table.to_csv(path)
-        return score_reading(model, tokenizer, path, np.arange(tokenizer.vocab_size)).score
+        return evaluate(lm, STRICT["reading"], data).scores["reading"]
 
     before = scored()
     for name in (*EYE_TRACKING, "self_paced_reading_time"):
@@ -34,9 +36,8 @@ def test_slow_last_words_earn_the_official_score_and_not_the_clean_one(reading_t
     assert score.partial
 
 
-def test_reading_has_no_score_for_a_model_of_nans(data, with_logits, tokenizer):
-    path = data / "full_eval/reading/reading_data.csv"
-    assert score_reading(with_logits(np.nan), tokenizer, path, np.ones(tokenizer.vocab_size)).score.score is None
+def test_reading_has_no_score_for_a_model_of_nans(data, with_logits, lm):
+    assert evaluate(replace(lm, model=with_logits(np.nan)), STRICT["reading"], data).scores["reading"].score is None
 
 
 def test_ages_are_where_the_curves_cross_half_way(data):
@@ -56,7 +57,6 @@ def test_words_of_one_letter_or_without_contexts_are_dropped(data):
     assert list(read_contexts(data / "full_eval/aoa/cdi_childes.json")) == ["cat", "dog", "ball"]
 
 
-def test_one_model_at_every_step_is_not_a_checkpoint_series(data, model, tokenizer):
-    files = data / "full_eval/aoa/cdi_childes.json", data / "full_eval/aoa/cdi_human.csv"
-    with pytest.raises(MissingError, match="chck_1M and chck_2M are the same model"):
-        score_acquisition(["chck_1M", "chck_2M", "chck_3M"], lambda name: model, tokenizer, *files)
+def test_one_model_at_every_step_is_not_a_checkpoint_series(data, lm):
+    series = replace(lm, checkpoints={f"chck_{n}M": lambda: lm for n in (1, 2, 3)})
+    assert "chck_1M and chck_2M are the same model" in evaluate(series, STRICT["aoa"], data).scores["aoa"].missing

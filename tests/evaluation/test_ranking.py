@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import binomtest
 
 from urchin.evaluation.ranking import Candidate, Item, Ranking, RankingTask, encode_candidates, rank
-from urchin.evaluation.scores import report_ranking
 
 NAN = float("nan")
 
@@ -35,7 +34,7 @@ def test_nan_never_wins():
 
 
 def test_a_model_of_nans_scores_nothing_and_is_called_broken(with_logits, tokenizer):
-    score = report_ranking(rank(with_logits(NAN), tokenizer, RankingTask("task", [item("a cat", "a dog")]))).score
+    score = rank(with_logits(NAN), tokenizer, RankingTask("task", [item("a cat", "a dog")])).report().score
     assert score.score == 0
     assert "NaN" in score.notes[0]
 

@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 import tokenizers
 
+from tests.evaluation.conftest import read_task
+from urchin.babylm import STRICT
+from urchin.babylm.acquisition import context_surprisals, read_contexts
 from urchin.data.tokenizer_formats import JsonTokenizer
-from urchin.evaluation.acquisition import context_surprisals, read_contexts, score_acquisition
+from urchin.dynamics import Serial
 from urchin.evaluation.ranking import rank
-from urchin.evaluation.reading import score_reading
-from urchin.evaluation.tasks import read_task
 from urchin.models import DenseHead, Info, LanguageModel
+from urchin.runs.text_model import TextModel
 
 CHECKPOINTS = [f"chck_{millions}M" for millions in [*range(1, 10), *range(10, 101, 10)]]
 
@@ -76,6 +78,11 @@ def toy(reference):
     return at
 
 
+def series(toy, tokenizer, names=CHECKPOINTS):
+    checkpoints = {name: lambda name=name: TextModel(toy(name), tokenizer) for name in names}
+    return TextModel(toy("chck_100M"), tokenizer, checkpoints=checkpoints)
+
+
 @pytest.mark.parametrize(
     ("name", "folder"),
     [
@@ -101,12 +108,8 @@ def test_ranking_matches_the_official_pipeline(real_data, expected, toy, tokeniz
 
 
 def test_reading_matches_the_official_pipeline(real_data, reference, expected, toy, tokenizer):
-    path, counts = real_data / "eval/full_eval/reading/reading_data.csv", np.arange(tokenizer.vocab_size)
-    scored = score_reading(toy("chck_100M"), tokenizer, path, counts)
-    ours, official = (
-        pd.DataFrame(scored.rows, columns=scored.columns),
-        pd.read_csv(reference / "reading_surprisals.csv"),
-    )
+    scored = STRICT["reading"].measure(series(toy, tokenizer), real_data / "eval", Serial())
+    ours, official = pd.DataFrame(scored.items), pd.read_csv(reference / "reading_surprisals.csv")
     np.testing.assert_allclose(ours[official.columns], official, atol=1e-3)
     assert scored.score.groups == pytest.approx(expected["reading"], abs=0.01)
     assert not scored.score.partial
@@ -116,15 +119,14 @@ def test_reading_matches_the_official_pipeline(real_data, reference, expected, t
 def test_context_surprisals_match_the_official_pipeline(real_data, reference, toy, tokenizer):
     official = np.load(reference / "aoa_context_surprisals.npz")
     contexts = read_contexts(real_data / "eval/full_eval/aoa/cdi_childes.json")
-    ours = context_surprisals(list(official), toy, tokenizer, contexts)
+    ours = context_surprisals(series(toy, tokenizer, list(official)), contexts)
     np.testing.assert_allclose(ours, list(official.values()), atol=1e-3)
 
 
 @pytest.mark.slow
 def test_age_of_acquisition_matches_the_official_pipeline(real_data, reference, expected, toy, tokenizer):
-    folder = real_data / "eval/full_eval/aoa"
-    scored = score_acquisition(CHECKPOINTS, toy, tokenizer, folder / "cdi_childes.json", folder / "cdi_human.csv")
-    ours = pd.DataFrame(scored.rows, columns=scored.columns).set_index("word")
+    scored = STRICT["aoa"].measure(series(toy, tokenizer), real_data / "eval", Serial())
+    ours = pd.DataFrame(scored.items).set_index("word")
     official = pd.read_csv(reference / "aoa_words.csv", index_col="word").loc[ours.index]
     np.testing.assert_allclose(ours[CHECKPOINTS], official[CHECKPOINTS], atol=1e-3)
     np.testing.assert_allclose(ours["child_aoa"], official["child_aoa"], atol=1e-3)

@@ -3,17 +3,17 @@ import json
 import pandas as pd
 import pytest
 
+from tests.evaluation.conftest import read_task
+from urchin.babylm import STRICT, stored_results
 from urchin.errors import UrchinError
-from urchin.evaluation.results import BASELINES, Results, with_averages
-from urchin.evaluation.scores import Score
-from urchin.evaluation.store import stored_results
-from urchin.evaluation.tasks import read_task
+from urchin.evaluation.scores import ScoredItems, TaskScore
 from urchin.experiments.evaluation import evaluate_run
+from urchin.runs.loading import load
 from urchin.runs.weights import save_weights
 
 
 def published(name):
-    return {task: Score(value, {}) for task, value in BASELINES[name].items()}
+    return {task: TaskScore(value, {}) for task, value in STRICT.baselines[name].items()}
 
 
 @pytest.mark.parametrize(
@@ -21,17 +21,19 @@ def published(name):
     [("GPT-2 10M", 48.99, 37.38), ("best 10M", 53.15, 42.25), ("GPT-2 100M", 53.03, 40.73), ("best 100M", 57.91, 45.8)],
 )
 def test_averages_are_the_leaderboards(name, nlp, overall):
-    scores = with_averages(published(name))
+    scores = STRICT.with_averages(published(name))
     assert (scores["nlp_average"].score, scores["overall_average"].score) == pytest.approx((nlp, overall), abs=0.005)
 
 
-@pytest.mark.parametrize("ewok", [Score.absent("no data"), Score(50.0, {}, partial=True)])
-def test_no_average_is_shown_over_a_missing_or_partial_task(ewok):
-    results = Results(with_averages(published("GPT-2 10M") | {"ewok": ewok}))
+@pytest.mark.parametrize("ewok", [TaskScore.absent("no data"), TaskScore(50.0, {}, partial=True)])
+def test_no_average_is_shown_over_a_missing_or_partial_task(ewok, lm):
+    scores = published("GPT-2 10M") | {"ewok": ewok}
+    results = STRICT.results({name: ScoredItems(score) for name, score in scores.items()}, lm)
     shown = {row[0]: row[1] for row in results.rows()}
     assert (shown["NLP average"], shown["Overall average"]) == ("missing", "missing")
     assert shown["Human-like average"] == "-3.26"
-    assert "NLP average is missing: it lacks a whole score for EWoK." in results.notes()
+    assert results.scores["nlp_average"].missing == "it lacks a whole score for EWoK"
+    assert "Overall average would be 31.75." in results.notes()[-1]
 
 
 def test_eval_scores_what_has_data_and_says_where_to_get_the_rest(urchin, run, data):
@@ -44,7 +46,7 @@ def test_eval_scores_what_has_data_and_says_where_to_get_the_rest(urchin, run, d
     items = pd.read_csv(run / "evaluation/blimp.csv")
     right = items["log_probability_0"] > items["log_probability_1"]
     assert scores["blimp"]["score"] == pytest.approx(100 * right.groupby(items["group"]).mean().mean())
-    assert stored_results(run).scores["blimp"].score == scores["blimp"]["score"]
+    assert stored_results(load(run)).scores["blimp"].score == scores["blimp"]["score"]
 
 
 def test_a_stored_score_is_reused_only_for_the_same_weights_data_and_mode(urchin, run, data, with_logits):
@@ -59,7 +61,7 @@ def test_a_stored_score_is_reused_only_for_the_same_weights_data_and_mode(urchin
     (run / "evaluation/blimp.json").write_text('{"weigh')
     assert scores_afresh()
     save_weights(run / "model.safetensors", with_logits(0))
-    assert stored_results(run).scores == {}
+    assert stored_results(load(run)).scores == {}
     assert scores_afresh()
 
 

@@ -4,8 +4,10 @@ import shutil
 import pytest
 
 from tests.analysis.untrained import build, make_run
+from urchin.babylm.submission import entry_problems
 from urchin.errors import UrchinError
 from urchin.experiments.submit import gather_entry
+from urchin.runs.loading import load
 from urchin.runs.weights import save_weights
 
 
@@ -20,35 +22,36 @@ def data(tmp_path):
 def test_an_entry_lists_what_it_lacks(tmp_path, data):
     run = make_run(tmp_path / "run", checkpoints=["chck_1M"], track="strict-small", words=11_000_000, epochs=1)
     shutil.copytree(run.checkpoint("chck_1M"), run.checkpoint("chck_2M"))
-    entry = gather_entry(run.path, data, tmp_path / "entry", finetune=False)
+    entry = gather_entry(load(run.path), data, tmp_path / "entry", finetune=False)
 
-    problems = "\n".join(entry.problems)
+    problems = "\n".join(entry_problems(load(run.path), entry))
     for expected in (
         "11,000,000 words",
         "has no chck_3M, chck_4M",
         "chck_1M and chck_2M have the same weights",
         "blimp was not scored on the whole official data",
         "ewok is missing",
-        "glue is missing",
-        "fast suite's blimp_supplement, ewok",
+        "boolq is missing",
+        "fast scores for blimp_supplement, ewok",
     ):
         assert expected in problems
-    assert entry.files == [tmp_path / "entry/all_full_preds_and_fast_scores_causal.json"]
+    assert entry.files == (tmp_path / "entry/all_full_preds_and_fast_scores_causal.json",)
     assert len(json.loads(entry.files[0].read_text())["fast_eval_results"]["blimp"]) == 2
 
 
 def test_a_multilingual_run_gets_that_tracks_two_files(tmp_path, data):
     run = make_run(tmp_path / "run", track="multilingual", words=100, epochs=1)
-    entry = gather_entry(run.path, data, tmp_path / "entry")
+    entry = gather_entry(load(run.path), data, tmp_path / "entry")
     assert [file.name for file in entry.files if file.is_file()] == ["run_submission.json", "run_predictions.json"]
-    assert any(problem.startswith("zhoblimp is missing") for problem in entry.problems)
+    assert any(problem.startswith("zhoblimp is missing") for problem in entry_problems(load(run.path), entry))
 
 
 def test_a_folder_with_anything_but_this_runs_entry_is_refused(tmp_path, data):
     run = make_run(tmp_path / "run")
     with pytest.raises(UrchinError, match="already holds something"):
-        gather_entry(run.path, data, data, finetune=False)
-    assert "no track" in gather_entry(run.path, data, tmp_path / "entry", finetune=False).problems[0]
+        gather_entry(load(run.path), data, data, finetune=False)
+    entry = gather_entry(load(run.path), data, tmp_path / "entry", finetune=False)
+    assert "no track" in next(entry_problems(load(run.path), entry))
     save_weights(run.weights, build(seed=1))
     with pytest.raises(UrchinError, match="not a whole export"):
-        gather_entry(run.path, data, tmp_path / "entry", finetune=False)
+        gather_entry(load(run.path), data, tmp_path / "entry", finetune=False)

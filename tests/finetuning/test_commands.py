@@ -3,18 +3,18 @@ import json
 import shutil
 
 import jax
-import msgspec
 import numpy as np
 import pytest
 
 from tests.finetuning.conftest import sentences, write_rows
+from urchin.babylm import STRICT
+from urchin.babylm.glue import GLUE_TASKS, read_glue
 from urchin.cli import main
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning import store
-from urchin.evaluation.finetuning.glue import GLUE_TASKS, glue_predictions, glue_score, read_glue
 from urchin.evaluation.finetuning.labelled import read_labelled
-from urchin.evaluation.finetuning.table import FineTuningResults
-from urchin.experiments.finetuning import finetune_glue, finetuned_scores
+from urchin.evaluation.scores import ScoredItems, TaskScore
+from urchin.experiments.evaluation import evaluate_run
 from urchin.runs.loading import load
 from urchin.runs.weights import save_weights
 
@@ -45,9 +45,11 @@ def test_the_command_reports_what_ran_and_what_is_missing_and_the_model_labels_n
     assert "boolq.train.jsonl" in scores["boolq"]["missing"]
     moved = shutil.move(run, run.with_name("moved é"))
     assert urchin(capsys, "classify", moved, "rte", "the cat", "green dog yes")["label"] == "1"
-    predictions = glue_predictions(store.finetuned_results(load(moved)))["rte"]["predictions"]
+    predictions = json.loads(evaluate_run(moved, data, finetune=False).submission.read_text())["glue"]["rte"][
+        "predictions"
+    ]
     assert predictions[:2] == [{"id": "rte_0", "pred": 0}, {"id": "rte_1", "pred": 1}]
-    assert finetuned_scores(moved, data)["rte"].argmax(1).tolist() == [row["pred"] for row in predictions]
+    assert urchin(capsys, "agree", moved, "--data", data)["settled"]["tasks"]["finetuned rte"]["predictions"] == 16
     assert {path.suffix for path in moved.glob("finetuned/*/*")} == {".json", ".safetensors"}
 
 
@@ -56,7 +58,7 @@ def test_a_task_is_done_again_only_for_other_settings_data_or_weights(run, data,
     monkeypatch.setattr(store, "finetune", lambda *job: calls.append(job) or finetune(*job))
 
     def trainings(**settings):
-        finetune_glue(run, data, ["rte"], settings=QUICK | settings)
+        store.finetune_once(load(run), read_glue(data, "rte").with_settings(QUICK | settings))
         return len(calls)
 
     assert [trainings(), trainings(), trainings(epochs=1), trainings()] == [1, 1, 2, 2]
@@ -68,15 +70,18 @@ def test_a_task_is_done_again_only_for_other_settings_data_or_weights(run, data,
     assert trainings() == 4
 
 
-def test_the_mean_needs_all_seven_tasks_on_the_official_data(run, data):
-    result = finetune_glue(run, data, ["rte"], settings=QUICK).results["rte"]
-    official = {
-        name: msgspec.structs.replace(result, score=10.0 * n, partial=False) for n, name in enumerate(GLUE_TASKS)
-    }
-    assert glue_score(official) == 30
-    assert glue_score(official | {"boolq": result}) is None
-    assert glue_score({"rte": official["rte"]}) is None
-    assert FineTuningResults.of(official, {}).rows()[-1] == ["glue", "30.00", "", "", "63.81", "67.75"]
+def test_the_mean_needs_all_seven_tasks_on_the_official_data(pretrained):
+    official = {name: ScoredItems(TaskScore(10.0 * n, {})) for n, name in enumerate(GLUE_TASKS)}
+    assert STRICT.results(official, pretrained).rows()[-1] == [
+        "(Super)GLUE",
+        "30.00",
+        "63.81",
+        "69.05",
+        "67.75",
+        "73.03",
+    ]
+    partial = ScoredItems(TaskScore(0.0, {}, partial=True))
+    assert STRICT.results(official | {"boolq": partial}, pretrained).scores["glue"].score is None
 
 
 def test_a_spreadsheet_gives_the_result_of_json_lines(run, data, tmp_path, capsys):

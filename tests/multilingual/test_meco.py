@@ -5,9 +5,10 @@ import scipy.optimize
 import scipy.stats
 
 from tests.finetuning.conftest import WORDS
+from urchin.babylm import meco
+from urchin.babylm.mixed_model import log_likelihood
+from urchin.dynamics import Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.multilingual import meco
-from urchin.evaluation.multilingual.mixed_model import log_likelihood
 
 
 def simulated_passages(rng):
@@ -62,8 +63,8 @@ def test_each_word_is_scored_after_its_whole_passage_whatever_the_row_order(pret
     words = simulated_passages(rng)
     rows = read_by(words, rng, 1)
     rows.loc[(rows.wordnum == 5).to_numpy(), "firstrun.dur"] = np.nan  # everybody skipped it
-    save(rows.sample(frac=1, random_state=0), tmp_path)
-    found = meco.score_meco(pretrained, tmp_path, "meco_l1_en").predictions
+    path = save(rows.sample(frac=1, random_state=0), tmp_path)
+    found = meco.score_meco(pretrained, path, " ", Serial()).predictions
     passage = list(words.word[words.itemid == 2])
     before, after = (np.log(2) * pretrained.surprisal(" ".join(passage[:size])).bits.sum() for size in (19, 20))
     assert len(found) == 80

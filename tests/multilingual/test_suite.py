@@ -9,16 +9,12 @@ import pytest
 
 from tests.finetuning.conftest import sentences, write_rows
 from tests.multilingual.test_meco import read_by, save, simulated_passages
+from urchin.babylm import MULTILINGUAL, mix_text, stored_results, supervised, write_submission
+from urchin.babylm.supervised import read_conllu, read_supervised
 from urchin.cli import main
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.store import load_finetuned
-from urchin.evaluation.multilingual import leaderboard, supervised
-from urchin.evaluation.multilingual.results import TASKS, stored_multilingual
-from urchin.evaluation.multilingual.supervised import read_conllu, read_supervised
-from urchin.evaluation.multilingual.zero_shot import ZERO_SHOT
-from urchin.evaluation.scores import Score
-from urchin.experiments import multilingual
-from urchin.experiments.multilingual import evaluate_multilingual, mix_text
+from urchin.evaluation.scores import TaskScore
 from urchin.runs.loading import load
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "babylm_multilingual.py"
@@ -62,22 +58,22 @@ def corpora(tmp_path):
 
 
 def test_the_baselines_means_give_its_published_average():
-    def score(name):
-        kind, language = ("zero_shot", ZERO_SHOT[name].language) if name in ZERO_SHOT else ("fine_tuned", name[-2:])
-        return 0.0 if name.startswith(("hanzi", "meco", "pos")) else leaderboard.BASELINE[f"{kind}_{language}"]
+    scores, published = {}, MULTILINGUAL.baselines["GPT-2 100M"]
+    for average in (f"{kind}_{language}" for kind in ("zero_shot", "fine_tuned") for language in ("en", "nl", "zh")):
+        scores |= {task.name: TaskScore(published[average], {}) for task in MULTILINGUAL.only(average).tasks}
+    scores["pos"] = TaskScore(0.0, {language: published[f"fine_tuned_{language}"] for language in ("en", "nl", "zh")})
+    assert MULTILINGUAL.with_averages(scores)["multilingual"].score == pytest.approx(45.95, abs=0.005)
 
-    scores = {name: Score(score(name), {}) for name in TASKS}
-    scores["pos"] = Score(0.0, {language: score(f"arc_{language}") for language in ("en", "nl", "zh")})
-    assert leaderboard.averages(scores)["multilingual"].score == pytest.approx(45.95, abs=0.005)
-
-    for lacking in (Score.absent("no data"), Score(99.0, {}, partial=True)):
-        found = leaderboard.averages(scores | {"xnli_zh": lacking})
-        assert [name for name, mean in found.items() if mean.score is None] == ["fine_tuned_zh", "zh", "multilingual"]
+    for lacking in (TaskScore.absent("no data"), TaskScore(99.0, {}, partial=True)):
+        found = MULTILINGUAL.with_averages(scores | {"xnli_zh": lacking})
+        lost = [name for name in MULTILINGUAL.averages if found[name].score is None]
+        assert lost == ["fine_tuned_zh", "zh", "multilingual"]
         assert found["multilingual"].statistics["missing_as_zero"] == pytest.approx(45.95 - 40.69 / 45, abs=0.005)
 
 
 def test_the_suite_writes_the_submission_and_does_nothing_twice(run, data, monkeypatch):
-    results = evaluate_multilingual(run, data)
+    load(run).run.update_summary({"track": "multilingual"})
+    results = write_submission(load(run), MULTILINGUAL, data)
     scores, (submission, predictions) = results.scores, (json.loads(path.read_text()) for path in results.files)
     assert submission == {
         "blimp_nl": {"blimp_nl": scores["blimp_nl"].score / 100},
@@ -93,10 +89,10 @@ def test_the_suite_writes_the_submission_and_does_nothing_twice(run, data, monke
     tagger = load_finetuned(load(run), "pos")
     assert [len(tags) for tags in tagger.tag([["de", "kat"] * 100, [], ["猫"]])] == [200, 0, 1]
 
-    monkeypatch.setattr(multilingual, "rank", None)
+    monkeypatch.setattr("urchin.babylm.official.rank", None)
     monkeypatch.setattr("urchin.evaluation.finetuning.store.finetune", None)
-    assert evaluate_multilingual(run, data) == results
-    assert stored_multilingual(run).scores["pos"] == scores["pos"]
+    assert write_submission(load(run), MULTILINGUAL, data) == results
+    assert stored_results(load(run)).scores["pos"] == scores["pos"]
 
 
 def test_conllu_words_leave_out_ranges_and_empty_nodes(tmp_path):

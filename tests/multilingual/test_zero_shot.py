@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tests.finetuning.conftest import write_rows
+from urchin.babylm.multilingual import MULTILINGUAL, continuation
+from urchin.dynamics import Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.multilingual.zero_shot import continuation, read_ranking, read_suite, report
 from urchin.evaluation.ranking import Ranking, rank
 
 # Every item here is model-written.
@@ -17,7 +18,7 @@ PIQA = {"example_id": "a", "prompt": "de hond", "solution0": "runs", "solution1"
 
 def read(folder, name, rows):
     write_rows(folder / "multilingual" / name / "test.jsonl", rows)
-    return read_ranking(folder, name)
+    return MULTILINGUAL[name].read(folder)
 
 
 def test_a_space_leads_every_choice_and_a_prompts_last_spaces_move_to_it():
@@ -62,15 +63,15 @@ def test_each_task_settles_a_tie_its_own_way(tmp_path, name, row, score):
 def test_sets_are_pooled_by_item_count_and_an_incomplete_task_is_marked(pretrained, tmp_path):
     write_rows(tmp_path / "multilingual/zhoblimp/a.jsonl", [PAIR] * 3)
     ranking = Ranking(read(tmp_path, "zhoblimp", [PAIR]), np.array([[1.0, 0], [1, 0], [1, 0], [0, 1]]))
-    score = report(ranking, pretrained.tokenizer, tmp_path).score
-    assert (score.score, score.groups, score.partial) == (75, {"a": 100, "test": 0}, True)
+    assert (ranking.score, ranking.groups) == (75, {"a": 100, "test": 0})
+    assert MULTILINGUAL["zhoblimp"].measure(pretrained, tmp_path, Serial()).score.partial
 
 
 def test_an_unknown_token_makes_a_hanzi_item_wrong(pretrained, tmp_path, monkeypatch):
     rows = [PAIR, {"sentence_good": "猫", "sentence_bad": "the dog"}]
     ranking = Ranking(read(tmp_path, "hanzi_structure", rows), np.array([[-1.0, -2], [-1, -2]]))
     monkeypatch.setattr(pretrained.tokenizer, "unknown", pretrained.tokenizer.encode("dog")[-1])
-    scored = report(ranking, pretrained.tokenizer, tmp_path)
+    scored = MULTILINGUAL["hanzi_structure"].report(ranking, pretrained, tmp_path)
     digest = hashlib.sha256(json.dumps(rows[1], indent=2, ensure_ascii=False).encode()).hexdigest()
     assert scored.score.score == 50
     assert scored.predictions[f"1:{digest}"] == {"scores": [-1, -2], "has_unk": True}
@@ -82,12 +83,6 @@ def test_a_bad_row_is_refused_with_its_line(tmp_path, change, message):
         read(tmp_path, "xstorycloze_nl_mubench", [STORY, STORY | change])
 
 
-def test_the_suite_holds_the_tasks_that_have_data(tmp_path):
-    assert read_suite(tmp_path) == {}
-    write_rows(tmp_path / "multilingual/multiblimp/nld/data.jsonl", [{"sen": "de kat", "wrong_sen": "kat de"}])
-    assert list(read_suite(tmp_path)) == ["multiblimp_nld"]
-
-
 def test_the_real_files_have_the_official_sizes(real_data):
     sizes = {"zhoblimp": 35_400, "multiblimp_eng": 770, "multiblimp_nld": 2331}
-    assert {name: len(read_ranking(real_data / "eval", name).items) for name in sizes} == sizes
+    assert {name: len(MULTILINGUAL[name].read(real_data / "eval").items) for name in sizes} == sizes

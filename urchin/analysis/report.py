@@ -13,13 +13,12 @@ from urchin.analysis.activity import RegionActivity, measure_activity, sample_wi
 from urchin.analysis.inspection import TEXT, add_cost, add_reading, add_samples, page_tokens
 from urchin.analysis.operations import Operations, count_operations
 from urchin.analysis.pages import Page, format_value
+from urchin.babylm import stored_results
 from urchin.config import convert
 from urchin.data.cache import tokenize
 from urchin.data.corpus import open_corpus
 from urchin.errors import UrchinError
-from urchin.evaluation.multilingual.results import stored_multilingual
 from urchin.evaluation.results import Results
-from urchin.evaluation.store import stored_results
 from urchin.runs import language
 from urchin.runs.folder import Run
 from urchin.runs.loading import load
@@ -74,8 +73,7 @@ def page_of(run: Run | None, lm: TextModel | None, text: str = TEXT, measured: M
         page.heading("Summary" if final else "Summary of the whole run")
         page.table([{"figure": name.replace("_", " "), "value": value} for name, value in _flatten(summary)])
     if run and lm and final:
-        stored_scores = stored_multilingual if summary.get("track") == "multilingual" else stored_results
-        _add_scores(page, stored_scores(run.path))
+        _add_scores(page, stored_results(lm))
     _add_curves(page, run.metrics() if run else [])
     if lm:
         if measured:

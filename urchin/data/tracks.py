@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from urchin.data.corpus import Corpus
 from urchin.data.hub import download
@@ -12,7 +13,7 @@ MOST_EPOCHS = 10
 BYTE_PREMIUMS = {"en": 1.0, "nl": 1.0516, "zh": 0.935966}
 """A word of a language costs one over its premium."""
 _MILLION = 1_000_000
-_NEARLY_FULL = 0.95
+_NEARLY_FULL, _SLIGHTLY_OVER = 0.95, 1.05
 _REMEDY = "Give your own text with --data PATH, or try --demo, which needs no network."
 
 
@@ -50,6 +51,35 @@ class Track:
         if epochs > MOST_EPOCHS:
             found.append(f"The run makes {epochs:g} epochs, and the {self.name} track allows {MOST_EPOCHS}.")
         return found
+
+    def trim(self, corpus: Corpus) -> Corpus:
+        """Cut to the budget if it is up to 5% over. Larger text is left whole, and breaches the rules."""
+        return corpus.trim(self.budget) if corpus.words <= _SLIGHTLY_OVER * self.budget else corpus
+
+    def figures(
+        self, corpus: Corpus, epochs: float, *, official: bool, given_tokenizer: bool, earlier_words: int = 0
+    ) -> dict[str, Any]:
+        """What a run's summary says of the track. Its `notes` list every departure from the rules.
+
+        Args:
+            corpus: The training text.
+            epochs: The passes over it.
+            official: Whether it is the track's own corpus.
+            given_tokenizer: Whether the tokenizer was trained elsewhere.
+            earlier_words: The size of the text that the starting weights were trained on.
+        """
+        notes = self.breaches(corpus.words + earlier_words, epochs)
+        figures = {"track": self.name, "within_budget": not notes, "notes": notes}
+        if not official:
+            notes.append(f"The training text is the user's own, not the {self.name} track's official corpus.")
+        if given_tokenizer:
+            notes.append("The tokenizer was given. Its text counts toward the budget, and was not counted here.")
+        if len(self.datasets) > 1:
+            figures["mixed_words"] = {
+                language: round(sum(file.words for file in corpus.files if file.name.startswith(f"{language}/")))
+                for language in self.datasets
+            }
+        return figures
 
     def official_text(self, language: str) -> Corpus:
         """All of the organisers' text in one language, downloaded unless it is cached."""

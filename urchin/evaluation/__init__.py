@@ -1,1 +1,1 @@
-"""The BabyLM tasks, fine-tuning protocols and aggregates."""
+"""Tasks and suites for any language model, their result cache and table, word surprisal, and fine-tuning."""

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -13,8 +14,11 @@ from jaxtyping import Bool, Float, Int
 
 from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Mode, Serial
+from urchin.evaluation.scores import ScoredItems, TaskScore
+from urchin.evaluation.tasks import EvalTask
 from urchin.inference.sequences import token_log_probabilities
 from urchin.models import LanguageModel
+from urchin.runs.text_model import TextModel
 
 _ITEMS_AT_ONCE = 8192
 
@@ -40,7 +44,7 @@ class Item(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class RankingTask:
+class RankingTask(EvalTask):
     """Items, and the rules that score them.
 
     Args:
@@ -60,6 +64,10 @@ class RankingTask:
     pooled: bool = False
     ties: Literal["share", "first", "wrong"] = "share"
     boundary: Literal["characters", "tokens"] = "characters"
+    lists_groups = True
+
+    def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
+        return rank(lm.model, lm.tokenizer, self, mode).report()
 
     @property
     def numbers(self) -> list[int]:
@@ -114,6 +122,26 @@ class Ranking:
         spread = NormalDist().inv_cdf(0.975) ** 2 * float(np.square(weights).sum() / weights.sum() ** 2)
         centre, radius = share + spread / 2, (spread * share * (1 - share) + spread**2 / 4) ** 0.5
         return 100 * max(centre - radius, 0) / (1 + spread), 100 * min((centre + radius) / (1 + spread), 1.0)
+
+    def report(self) -> ScoredItems:
+        """The score, and a row for each item with its candidates and their log-probabilities."""
+        items, width = self.task.items, self.scores.shape[1]
+        broken = np.count_nonzero(np.isnan(self.scores).sum(1) > [width - len(item.candidates) for item in items])
+        notes = (f"{broken:,} items have a NaN score, which never wins: the weights are broken.",) if broken else ()
+        statistics: dict[str, float] = {"items": len(items), "ties": int(np.count_nonzero(self.winners.sum(1) > 1))}
+        texts = itertools.zip_longest(*([candidate.text for candidate in item.candidates] for item in items))
+        columns = {
+            "group": [item.group for item in items],
+            "item": self.task.numbers,
+            "credit": self.credit.tolist(),
+            "answer": [item.answer for item in items],
+            "chosen": self.choices.tolist(),
+            **{f"log_probability_{index}": scores for index, scores in enumerate(self.scores.T.tolist())},
+            **{f"text_{index}": column for index, column in enumerate(texts)},
+        }
+        return ScoredItems(
+            TaskScore(self.score, self.groups, self.interval, notes=notes, statistics=statistics), columns
+        )
 
     def _grouping(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.unique([item.group for item in self.task.items], return_inverse=True, return_counts=True)

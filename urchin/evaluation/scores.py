@@ -1,20 +1,18 @@
 """What every task reports."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from urchin.errors import UrchinError
-from urchin.evaluation.ranking import Ranking
 
 
 class MissingError(UrchinError):
-    """A task lacks its data or its checkpoints. A table shows it as missing, with this message."""
+    """A task lacks its data, or something of the model's. A table shows it as missing, with this message."""
 
 
-class Score(msgspec.Struct, frozen=True, omit_defaults=True):
+class TaskScore(msgspec.Struct, frozen=True, omit_defaults=True):
     """One task's result.
 
     Args:
@@ -34,36 +32,30 @@ class Score(msgspec.Struct, frozen=True, omit_defaults=True):
     missing: str | None = None
     partial: bool = False
     notes: tuple[str, ...] = ()
-    variants: "dict[str, Score]" = {}
+    variants: "dict[str, TaskScore]" = {}
     statistics: dict[str, float] = {}
 
     @classmethod
-    def absent(cls, reason: str) -> "Score":
+    def absent(cls, reason: str) -> "TaskScore":
         """The result of a task that could not be scored."""
         return cls(None, {}, missing=reason)
 
+    @property
+    def whole(self) -> float | None:
+        """The score, unless it is partial."""
+        return None if self.partial else self.score
 
-class Scored(NamedTuple):
-    """A score, the table of items behind it, and the task's entry in the submission file."""
+    def of_size(self, found: int, official: int | None) -> "TaskScore":
+        """Marked as partial unless `found` items are the `official` number."""
+        if official in (None, found):
+            return self
+        note = f"{found:,} items, where the full official set has {official:,}."
+        return msgspec.structs.replace(self, partial=True, notes=(*self.notes, note))
 
-    score: Score
-    columns: Sequence[str]
-    rows: Iterable[Sequence[Any]]
+
+class ScoredItems(NamedTuple):
+    """A score, the columns of the table of items behind it, and the task's entry in a submission file."""
+
+    score: TaskScore
+    items: Mapping[str, Sequence[Any]] = {}
     predictions: Any = None
-
-
-def report_ranking(ranking: Ranking) -> Scored:
-    """A ranking's score, and a row for each item with its candidates and their log-probabilities."""
-    items, width = ranking.task.items, ranking.scores.shape[1]
-    broken = int(np.count_nonzero(np.isnan(ranking.scores).sum(1) > [width - len(item.candidates) for item in items]))
-    notes = (f"{broken:,} items have a NaN score, which never wins: the weights are broken.",) if broken else ()
-    statistics: dict[str, float] = {"items": len(items), "ties": int(np.count_nonzero(ranking.winners.sum(1) > 1))}
-    columns = ["group", "item", "credit", "answer", "chosen"]
-    columns += [f"{name}_{index}" for name in ("log_probability", "text") for index in range(width)]
-    outcomes = ranking.task.numbers, ranking.credit.tolist(), ranking.choices.tolist(), ranking.scores.tolist()
-    rows = (
-        [item.group, number, credit, item.answer, chosen, *scores, *(candidate.text for candidate in item.candidates)]
-        for item, number, credit, chosen, scores in zip(items, *outcomes, strict=True)
-    )
-    score = Score(ranking.score, ranking.groups, ranking.interval, notes=notes, statistics=statistics)
-    return Scored(score, columns, rows)

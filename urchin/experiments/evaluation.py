@@ -1,23 +1,18 @@
 """Evaluate a run: on the BabyLM tasks, for a submission, or on a user's own minimal pairs."""
 
-import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from urchin.data.csv_writing import write_csv
+from urchin.babylm import FAST, STRICT, ZERO_SHOT, write_submission
+from urchin.babylm.submission import results_folder
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.acquisition import score_acquisition
+from urchin.evaluation.cache import ResultCache
 from urchin.evaluation.pairs import First, read_pairs
-from urchin.evaluation.ranking import rank
-from urchin.evaluation.reading import score_reading
-from urchin.evaluation.results import Results, with_averages
-from urchin.evaluation.scores import MissingError, Score, Scored, report_ranking
-from urchin.evaluation.store import Store, not_scored, stored_glue
-from urchin.evaluation.tasks import ALL_TASKS, FAST, ZERO_SHOT, read_task, report_official, require_data, task_files
-from urchin.runs.folder import Run
-from urchin.runs.language import load_text_model, token_counts
-from urchin.runs.text_model import TextModel
+from urchin.evaluation.results import Results
+from urchin.evaluation.suite import Suite, evaluate
+from urchin.runs.loading import load
 
 
 def evaluate_run(run_path: str | Path, data_dir: str | Path, *, finetune: bool = True) -> Results:
@@ -31,18 +26,7 @@ def evaluate_run(run_path: str | Path, data_dir: str | Path, *, finetune: bool =
         data_dir: The folder that holds `full_eval/` and `fast_eval/`.
         finetune: False takes only the (Super)GLUE tasks that are already fine-tuned.
     """
-    from urchin.evaluation.submission import write_submission
-
-    store = Store(Run.open(run_path))
-    tasks = [task for task in ALL_TASKS if finetune or task != "glue"]
-    results = evaluate_tasks(run_path, data_dir, tasks, whole_table=True)
-    fast = [evaluate_tasks(run_path, data_dir, checkpoint=name, fast=True).scores for name in store.run.milestones()]
-    remarks = results.remarks
-    if not fast:
-        remarks += ("The run has no chck_* checkpoints, so the submission has no fast scores.",)
-    elif lacking := [task for task in FAST if any(scores[task].score is None for scores in fast)]:
-        remarks += (f"The submission lacks fast scores for {', '.join(lacking)}: see `urchin eval --fast`.",)
-    return Results(results.scores, remarks, write_submission(store, results.scores, fast))
+    return write_submission(load(run_path), STRICT, data_dir, finetune=finetune)
 
 
 def evaluate_tasks(
@@ -68,20 +52,12 @@ def evaluate_tasks(
         out: Where to store the results, in place of `RUN/evaluation/`.
         whole_table: Also list the other tasks, with their stored scores if they have any.
     """
-    if unknown := [task for task in tasks or () if task not in ALL_TASKS]:
-        raise UrchinError(f"There is no task {unknown[0]!r}. Choose among {', '.join(ALL_TASKS)}.")
-    store, data = Store(Run.open(run_path), checkpoint, fast, mode, out), Path(data_dir).expanduser()
-    require_data(data)
-    trained, scores = load_text_model(run_path, checkpoint), {}
-    for task in dict.fromkeys(tasks or (FAST if fast else ZERO_SHOT)):
-        try:
-            scores[task] = _score(store, trained, data, task)
-        except MissingError as error:
-            scores[task] = Score.absent(str(error))
-    if whole_table and not (checkpoint or fast):
-        for task in [task for task in ALL_TASKS if task not in scores]:
-            scores[task] = (stored_glue(store.run) if task == "glue" else store.stored(task)) or not_scored(task)
-    return Results(with_averages(scores), tuple(store.run.summary().get("notes", ())))
+    lm, whole = load(run_path, checkpoint), FAST if fast else STRICT
+    suite = whole.only(*tasks) if tasks else FAST if fast else ZERO_SHOT
+    folder = out or whole.folder(results_folder(lm), checkpoint, mode)
+    scored = evaluate(lm, suite, data_dir, mode=mode, out=folder).details
+    others = whole.stored(ResultCache(folder, lm)) if whole_table and not checkpoint else {}
+    return whole.results({**others, **scored}, lm)
 
 
 def evaluate_pairs(
@@ -94,41 +70,9 @@ def evaluate_pairs(
     out: Path | None = None,
 ) -> Results:
     """Score the minimal pairs of `read_pairs`, and write a row for each to `pairs.csv` beside the other results."""
-    task, trained = read_pairs(paths, first), load_text_model(run_path, checkpoint)
-    table = Store(Run.open(run_path), checkpoint, mode=mode, out=out).folder / "pairs.csv"
+    task, lm = read_pairs(paths, first), load(run_path, checkpoint)
+    table = (out or STRICT.folder(results_folder(lm), checkpoint, mode)) / "pairs.csv"
     if table.resolve() in [Path(path, name).resolve() for path in paths for name in ("", table.name)]:
         raise UrchinError(f"The results would be written among the pairs, as {table}. Choose another --out.")
-    scored = report_ranking(rank(trained.model, trained.tokenizer, task, mode))
-    write_csv(table, scored.columns, scored.rows)
-    print(f"Wrote {table}.", file=sys.stderr)
-    return Results({"pairs": scored.score})
-
-
-def _score(store: Store, trained: TextModel, data: Path, task: str) -> Score:
-    run, mode, fast = store.run, store.mode, store.fast
-    if task in ("aoa", "glue") and (store.checkpoint or fast):
-        raise MissingError("it belongs to the whole run, so drop --checkpoint and --fast")
-    if task == "glue":
-        from urchin.experiments.finetuning import finetune_glue
-
-        failures = finetune_glue(run.path, data, mode=mode).missing
-        return stored_glue(run) or Score.absent(next(iter(failures.values())).removesuffix("."))
-    files = task_files(data, task, fast)
-
-    def compute() -> Scored:
-        print(f"Scoring {task}{f' at {store.checkpoint}' if store.checkpoint else ''}.", file=sys.stderr)
-        if task == "reading":
-            return score_reading(trained.model, trained.tokenizer, files[0], token_counts(run), mode)
-        if task == "aoa":
-            return score_acquisition(
-                run.milestones(),
-                lambda name: load_text_model(run.path, name).model,
-                trained.tokenizer,
-                files[0],
-                files[1],
-                mode,
-            )
-        return report_official(rank(trained.model, trained.tokenizer, read_task(data, task, fast), mode), fast)
-
-    checkpoints = [run.checkpoint(name) for name in run.milestones() if task == "aoa"]
-    return store.score(task, files + checkpoints, compute)
+    results = evaluate(lm, Suite([task], titles={"pairs": "Minimal pairs"}), mode=mode, out=table.parent)
+    return replace(results, remarks=(f"Each pair has a row in {table}.",))

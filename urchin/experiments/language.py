@@ -30,8 +30,6 @@ from urchin.training import Callback, Placement, TrainState, fit, make_step
 from urchin.training.devices import is_first_host, wait_for_hosts
 from urchin.training.step import Step
 
-SLIGHTLY_OVER = 1.05
-
 
 class Request(msgspec.Struct, frozen=True):
     """What run.json holds. Text and tokenizer stand as fingerprints, so that a change in them is noticed."""
@@ -85,8 +83,8 @@ def train_language_model(
             f"{config.accumulate} accumulated part(s). Change batch_size."
         )
     train, dev, notes = _keep_apart(train, dev)
-    if track is not None and train.words <= SLIGHTLY_OVER * track.budget:
-        train = train.trim(track.budget)
+    if track is not None:
+        train = track.trim(train)
     request = Request(
         config,
         None if track is None else track.name,
@@ -112,7 +110,10 @@ def train_language_model(
             config.batch_size * config.length,
             steps_per_epoch(stream, config.batch_size, config.length),
         )
-        notes += [] if track is None else _notes(track, train.words, steps / per_epoch, official, own_tokenizer)
+        rules = {"track": None, "within_budget": None, "notes": []}
+        if track is not None:
+            rules = track.figures(train, steps / per_epoch, official=official, given_tokenizer=not own_tokenizer)
+        notes += rules["notes"]
         _say(*notes)
         fitted = fit(
             run,
@@ -137,8 +138,7 @@ def train_language_model(
             "tokens_per_second": steps * per_step / fitted.seconds,
             "words": train.words,
             "epochs": steps / per_epoch,
-            "track": request.track,
-            "within_budget": None if track is None else not track.breaches(train.words, steps / per_epoch),
+            **rules,
             "notes": notes,
         }
         run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
@@ -185,15 +185,6 @@ def _keep_apart(train: Corpus, dev: Corpus | None) -> tuple[Corpus, Corpus, list
         return train, dev, ["The dev text holds all the training text, so its score says nothing about new text."]
     shared = train.words - rest.words
     return rest, dev, [f"{shared:,} words of the training text are dev text, and were left out."] if shared else []
-
-
-def _notes(track: Track, words: int, epochs: float, official: bool, own_tokenizer: bool) -> list[str]:
-    notes = track.breaches(words, epochs)
-    if not official:
-        notes.append(f"The training text is the user's own, not the {track.name} track's official corpus.")
-    if not own_tokenizer:
-        notes.append("The tokenizer was given. Its training text counts toward the budget, and was not counted here.")
-    return notes
 
 
 def _dev_figures(trained: TextModel, dev: TokenStream) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import urchin
 from urchin.cli.options import Count, Json, Names, Run, print_json
 
 _MOST_LISTED = 20
@@ -15,10 +16,10 @@ def main(run: Run, /, *, data: Path, tasks: Names | None = None, sweeps: Count =
         tasks: Ranking tasks of any track, and `finetuned`. By default, that and the tasks of the run's own track.
         sweeps: The fixed count.
     """
-    from urchin.experiments.agreement import compare_modes
+    from urchin.babylm.agreement import compare_modes
 
     totals = {}
-    for label, found in compare_modes(run, data, tasks, sweeps).items():
+    for label, found in compare_modes(urchin.load(run), data, tasks, sweeps).items():
         predictions = sum(task.predictions for task in found.values())
         differing = sum(len(task.differences) for task in found.values())
         percent = 100 * differing / predictions

@@ -40,9 +40,9 @@ def main(
         first: Which sentence of a pair comes first in a .txt file.
         out: Store the results in this folder, not in RUN/evaluation/.
     """
-    from urchin.evaluation.download import download_evaluation_data
+    from urchin.babylm import FAST, STRICT
+    from urchin.babylm.download import download_evaluation_data
     from urchin.evaluation.results import Results
-    from urchin.evaluation.tasks import ALL_TASKS
     from urchin.experiments.evaluation import evaluate_pairs, evaluate_tasks
 
     if data is None and (tasks or fast or download or not pairs):
@@ -60,7 +60,7 @@ def main(
     if pairs:
         results = evaluate_pairs(run, pairs, first, **shared)
     if data:
-        chosen = ALL_TASKS if tasks == ["all"] else tasks
+        chosen = [task.name for task in (FAST if fast else STRICT).tasks] if tasks == ["all"] else tasks
         official = evaluate_tasks(run, data, chosen, fast=fast, whole_table=not tasks, **shared)
-        results = Results(official.scores | results.scores, official.remarks)
+        results = official + results
     print_json(results.scores) if json else print(results)

@@ -1,5 +1,7 @@
+from dataclasses import replace
 from pathlib import Path
 
+import urchin
 from urchin.cli.options import Count, Json, ModeOptions, Names, Positive, Run, Seed, given, print_json
 from urchin.errors import UrchinError
 
@@ -41,21 +43,27 @@ def main(
         batch_size: Examples a step. By default 32, or the task's.
         seed: The random seed. By default, 42.
     """
+    from urchin.babylm import MULTILINGUAL, STRICT
+    from urchin.babylm.submission import results_folder
     from urchin.evaluation.finetuning.labelled import read_labelled
-    from urchin.evaluation.finetuning.table import FineTuningResults
-    from urchin.experiments.finetuning import OFFICIAL_TASKS, finetune_each, finetune_glue
+    from urchin.evaluation.finetuning.official import FineTuningTask
+    from urchin.evaluation.suite import Suite, evaluate
 
     settings = given(epochs=epochs, rate=rate, batch_size=batch_size, seed=seed)
     if data and not (train or valid):
-        outcome = finetune_glue(run, data, tasks, mode.build(), settings)
+        suite = STRICT.only("glue").only(*tasks or ["glue"])
     elif data or tasks or not (train and valid):
         raise UrchinError("Give either --data DIR, the folder that holds full_eval/, or --train FILE and --valid FILE.")
-    elif name.lower() in (*OFFICIAL_TASKS, "glue"):
+    elif name.lower() in ("glue", *(task.name for task in (*STRICT.tasks, *MULTILINGUAL.tasks))):
         raise UrchinError(f"{name} is the name of an official task. Choose another --name.")
     else:
         task = read_labelled(name, train, valid, text or ["text"], label=label)
-        outcome = finetune_each(run, [name], lambda _: task, mode.build(), settings)
-    if not outcome.results:
-        raise UrchinError(f"There is {next(iter(outcome.missing.values()))}.")
-    results = FineTuningResults.of(*outcome)
+        suite = Suite([FineTuningTask(name, lambda _: task)])
+    suite = replace(
+        suite, tasks=[replace(each, settings=settings) for each in suite.tasks if isinstance(each, FineTuningTask)]
+    )
+    lm = urchin.load(run)
+    results = evaluate(lm, suite, data or ".", mode=mode.build(), out=results_folder(lm))
+    if all(score.missing for score in results.scores.values()):
+        raise UrchinError(f"There is {next(iter(results.scores.values())).missing}.")
     print_json(results.scores) if json else print(results)

@@ -27,12 +27,12 @@ def main(
         raise UrchinError("Give --data or --demo, not both.")
     placement = training.placement()
 
-    from urchin.evaluation.tasks import require_data
+    from urchin.babylm import STRICT
     from urchin.experiments.evaluation import evaluate_run
     from urchin.experiments.strict import DEMO_SETTINGS, train_strict
 
     config = training.config(DEMO_SETTINGS if demo else None)
     if training.eval_data:
-        require_data(training.eval_data)
+        STRICT.require_data(training.eval_data)
     run = train_strict(out, config, track, data, dev, demo, training.tokenizer, placement)
     finish(run, evaluate_run, training.eval_data)

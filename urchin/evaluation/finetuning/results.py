@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Integer
 
 from urchin.evaluation.finetuning.tasks import Protocol
-from urchin.evaluation.scores import Score
+from urchin.evaluation.scores import TaskScore
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,10 +42,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         """What the scores measure."""
         return self.protocol.metric
 
-    def report(self) -> Score:
+    def report(self) -> TaskScore:
         """The result as a table shows it."""
         statistics = {"best_epoch": self.epoch, "epochs": len(self.history), "constant": self.constant}
-        return Score(self.score, self.groups, partial=self.partial, notes=self.notes, statistics=statistics)
+        return TaskScore(self.score, self.groups, partial=self.partial, notes=self.notes, statistics=statistics)
 
 
 def measure(metric: str, predictions: Integer[np.ndarray, " n"], answers: Integer[np.ndarray, " n"]) -> float:

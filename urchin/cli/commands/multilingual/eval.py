@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import urchin
 from urchin.cli.options import Json, ModeOptions, Names, Run, print_json
 
 
@@ -12,7 +13,14 @@ def main(
         data: The folder that holds multilingual/.
         tasks: Only these, such as zhoblimp,sib200_nl,pos,meco_l1_en.
     """
-    from urchin.experiments.multilingual import evaluate_multilingual
+    from urchin.babylm import MULTILINGUAL, write_submission
+    from urchin.babylm.submission import results_folder
+    from urchin.evaluation.suite import evaluate
 
-    results = evaluate_multilingual(run, data, tasks, mode.build())
+    lm = urchin.load(run)
+    if tasks:
+        folder = MULTILINGUAL.folder(results_folder(lm), mode=mode.build())
+        results = evaluate(lm, MULTILINGUAL.only(*tasks), data, mode=mode.build(), out=folder)
+    else:
+        results = write_submission(lm, MULTILINGUAL, data, mode=mode.build())
     print_json(results.scores) if json else print(results)

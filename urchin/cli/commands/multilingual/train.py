@@ -36,11 +36,27 @@ def main(
         words: A smaller budget than the track's 100M words.
         out: The run folder. The same command again resumes it.
     """
+    from urchin.babylm import MULTILINGUAL, mix_text, write_submission
     from urchin.data.tokenizer import load_tokenizer
-    from urchin.experiments.multilingual import evaluate_multilingual, mix_text, require_suite, train_multilingual
+    from urchin.data.tracks import TRACKS
+    from urchin.experiments.language import train_language_model
+    from urchin.runs.loading import load
 
     placement, config = training.placement(), training.config()
-    suite = training.eval_data and require_suite(training.eval_data)
+    suite = training.eval_data and MULTILINGUAL.require_data(training.eval_data)
     text = mix_text(data, shares, words)
     tokenizer = training.tokenizer and load_tokenizer(training.tokenizer)
-    finish(train_multilingual(out, text, config, tokenizer, placement), evaluate_multilingual, suite)
+    finish(
+        train_language_model(
+            out,
+            text.train,
+            text.dev,
+            config,
+            tokenizer=tokenizer,
+            track=TRACKS["multilingual"],
+            official=text.official,
+            placement=placement,
+        ),
+        lambda path, data: write_submission(load(path), MULTILINGUAL, data),
+        suite,
+    )

@@ -1,13 +1,10 @@
 """The challenge's seven (Super)GLUE tasks."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.labelled import Template, read_official
-from urchin.evaluation.finetuning.results import Result
 from urchin.evaluation.finetuning.tasks import Protocol, Task
 
 
@@ -57,18 +54,3 @@ def read_glue(data: Path, name: str) -> Task:
     if strange := sorted(set(task.classes) - set(allowed)):
         raise UrchinError(f"{stem}.train.jsonl has the label {strange[0]!r}. Use only {', '.join(allowed)}.")
     return task
-
-
-def glue_score(results: Mapping[str, Result]) -> float | None:
-    """The leaderboard's mean of the seven metrics, or None unless all seven are there, on the official data."""
-    whole = all(name in results and not results[name].partial for name in GLUE_TASKS)
-    return fmean(results[name].score for name in GLUE_TASKS) if whole else None
-
-
-def glue_predictions(results: Mapping[str, Result]) -> dict[str, dict[str, list[dict[str, str | int]]]] | None:
-    """The value of `glue` in the Strict tracks' submission file, or None if no task is there."""
-    return {
-        name: {"predictions": [{"id": f"{name}_{n}", "pred": int(label)} for n, label in enumerate(result.predictions)]}
-        for name, result in results.items()
-        if name in GLUE_TASKS
-    } or None

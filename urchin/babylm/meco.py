@@ -1,33 +1,21 @@
 """MECO: how much a model's surprisal adds to a mixed model of first-pass reading times."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from urchin.babylm.mixed_model import log_likelihood
 from urchin.data.tables import read_table
-from urchin.dynamics import Mode, Serial
+from urchin.dynamics import Mode
 from urchin.errors import UrchinError
-from urchin.evaluation.multilingual.mixed_model import log_likelihood
-from urchin.evaluation.scores import MissingError, Score, Scored
+from urchin.evaluation.scores import ScoredItems, TaskScore
 from urchin.evaluation.surprisal import region_surprisals
 from urchin.runs.text_model import TextModel
-
-MECO = {"meco_l1_en": "en", "meco_l1_nl": "nl", "meco_l1_zh": "zh", "meco_l2_en": "en"}
-"""Each set's language. The readers of L2 learned English later."""
 
 _READER, _WORD = ("uniform_id", "subid"), ("word", "ia")
 _KEY = ["itemid", "wordnum"]
 _LAGS = (0, 1, 2)
-
-
-def meco_file(data: Path, name: str) -> Path:
-    """A set's table, or a `MissingError`."""
-    path = data / "multilingual" / "meco" / f"{name}.csv"
-    if not path.is_file():
-        raise MissingError(f"no {path.relative_to(data)}: make it from the Multilingual Eye-movement Corpus")
-    return path
 
 
 def read_meco(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -64,17 +52,15 @@ def likelihood_gain(words: pd.DataFrame, times: pd.DataFrame, source: Path) -> f
     return log_likelihood(predictors, response, readers) - log_likelihood(base, response, readers)
 
 
-def score_meco(trained: TextModel, data: Path, name: str, mode: Mode = Serial()) -> Scored:
-    """One of `MECO`. The score is in nats, and the predictions are each word's surprisal given the passage so far."""
-    path = meco_file(data, name)
+def score_meco(lm: TextModel, path: Path, joiner: str, mode: Mode) -> ScoredItems:
+    """The score is in nats, and the predictions are each word's surprisal given the passage so far."""
     words, times = read_meco(path)
     passages = [list(passage) for _, passage in words.groupby("itemid")["word"]]
-    found = region_surprisals(trained.model, trained.tokenizer, passages, mode, "" if MECO[name] == "zh" else " ")
+    found = region_surprisals(lm.model, lm.tokenizer, passages, mode, joiner)
     words = words.assign(surprisal=np.concatenate([passage.plain for passage in found]))
     if not np.isfinite(words["surprisal"]).all():
         raise UrchinError(f"The model's surprisal is not finite on {path}: its weights are broken. Train it again.")
-    columns = [*_KEY, "word", "surprisal"]
-    rows = list(words[columns].itertuples(index=False, name=None))
-    predictions: Mapping[str, float] = {f"{item}:{number}": surprisal for item, number, _, surprisal in rows}
-    score = Score(likelihood_gain(words, times, path), {}, notes=("A gain in log-likelihood, not a percentage.",))
-    return Scored(score, columns, rows, predictions)
+    items = {name: words[name].tolist() for name in (*_KEY, "word", "surprisal")}
+    predictions = {f"{item}:{number}": nats for item, number, _, nats in zip(*items.values(), strict=True)}
+    notes = ("A gain in log-likelihood, not a percentage.",)
+    return ScoredItems(TaskScore(likelihood_gain(words, times, path), {}, notes=notes), items, predictions)

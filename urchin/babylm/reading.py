@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 from jaxtyping import Bool, Float
 
+from urchin.babylm.official import OfficialTask
 from urchin.data.tables import read_table
-from urchin.data.tokenizer import Tokenizer
-from urchin.dynamics import Mode, Serial
-from urchin.evaluation.scores import Score, Scored
+from urchin.dynamics import Mode
+from urchin.evaluation.scores import ScoredItems, TaskScore
 from urchin.evaluation.surprisal import region_surprisals
 from urchin.inference.sequences import token_log_probabilities
-from urchin.models import LanguageModel
+from urchin.runs.text_model import TextModel
 
 ROWS = 1726
 EYE_TRACKING = ("RTfirstfix", "RTfirstpass", "RTgopast", "RTrightbound")
@@ -58,7 +58,7 @@ class ReadingData:
         """A predictor that ignores the context."""
         return np.array([[value(word), value(context.split()[-1])] for context, word in self.words], float)
 
-    def score(self, predictor: Predictor, clean: bool = False) -> Score:
+    def score(self, predictor: Predictor, clean: bool = False) -> TaskScore:
         """The official regressions. `clean` leaves out each sentence's last word."""
         kept = ~self.final if clean else np.ones_like(self.final)
         numbers = {name: values[kept] for name, values in self.numbers.items()}
@@ -69,8 +69,8 @@ class ReadingData:
             "self_paced": gain(numbers[_SELF_PACED], [*base, numbers["prev_length"], previous], current),
         }
         if np.isnan(list(groups.values())).any():
-            return Score.absent("too few rows are complete to fit the regressions")
-        return Score(sum(groups.values()) / 2, groups)
+            return TaskScore.absent("too few rows are complete to fit the regressions")
+        return TaskScore(sum(groups.values()) / 2, groups)
 
     def masked(self, predictor: Predictor) -> Predictor:
         """With NaN for the previous word where it has no context."""
@@ -89,15 +89,13 @@ def gain(response: np.ndarray, base: Sequence[np.ndarray], predictor: np.ndarray
     return float(100 * (1 - with_it / without))
 
 
-def official_surprisals(
-    model: LanguageModel, tokenizer: Tokenizer, words: Sequence[tuple[str, str]], mode: Mode = Serial()
-) -> Float[np.ndarray, " words"]:
+def official_surprisals(lm: TextModel, words: Sequence[tuple[str, str]], mode: Mode) -> Float[np.ndarray, " words"]:
     """Each word's surprisal after its context in nats, as the official pipeline computes it.
 
     The word is encoded alone. Each of its tokens is then decoded alone, which drops a leading space, and is glued to
     the context, which is encoded afresh.
     """
-    contexts, targets, owners = [], [], []
+    tokenizer, contexts, targets, owners = lm.tokenizer, [], [], []
     for index, (context, word) in enumerate(words):
         for place, token in enumerate(tokenizer.encode(word)):
             spelled = tokenizer.decode([token])
@@ -107,43 +105,50 @@ def official_surprisals(
             context += spelled
     encoded = zip(tokenizer.encode_batch(contexts), targets, strict=True)
     sequences = [[tokenizer.separator, *ids, target] for ids, target in encoded]
-    found = token_log_probabilities(model, sequences, [len(ids) - 1 for ids in sequences], mode=mode)
+    found = token_log_probabilities(lm.model, sequences, [len(ids) - 1 for ids in sequences], mode=mode)
     return np.bincount(owners, -np.concatenate(found), len(words))
 
 
-def score_reading(
-    model: LanguageModel, tokenizer: Tokenizer, path: Path, counts: np.ndarray, mode: Mode = Serial()
-) -> Scored:
-    """The official score, with the clean variant and the controls of both.
+class Reading(OfficialTask):
+    """The official score, with the clean variant and the controls of both."""
 
-    Args:
-        model: Any language model.
-        tokenizer: The model's own.
-        path: `reading_data.csv`.
-        counts: How often each token occurs in the training text, for the unigram control.
-        mode: How to run the model.
-    """
-    data = ReadingData.read(path)
-    official = official_surprisals(model, tokenizer, data.words + data.previous, mode).reshape(2, -1).T
-    in_context = region_surprisals(model, tokenizer, [[*context.split(), word] for context, word in data.words], mode)
-    clean = np.array([item.corrected[[-1, -2]] for item in in_context])
-    cost = -np.log((counts + 1) / (counts + 1).sum())
-    unigram = data.of_words(lambda word: cost[tokenizer.encode(word)].sum())
-    variants = {
-        "punctuation": data.score(data.of_words(lambda word: word[-1] in ".!?")),
-        "unigram": data.score(unigram),
-        "clean": data.score(clean, clean=True),
-        "clean_punctuation": data.score(data.of_words(lambda word: unicodedata.category(word[-1])[0] == "P"), True),
-        "clean_unigram": data.score(unigram, clean=True),
-    }
-    score = msgspec.structs.replace(data.score(official), variants=variants)
-    if not np.isfinite(official).all():
-        score = Score.absent("some surprisals are not finite: the weights are broken")
-    elif len(data.words) != ROWS:
-        note = f"{len(data.words):,} words, where the official set has {ROWS:,}."
-        score = msgspec.structs.replace(score, partial=True, notes=(note,))
-    values = np.column_stack([data.masked(official), data.masked(clean)]).tolist()
-    rows = [[row, *data.words[row], bool(data.final[row]), *found] for row, found in enumerate(values)]
-    columns = ["id", "item", "word", "sentence_final", "pred", "prev_pred", "clean_pred", "clean_prev_pred"]
-    predictions = [{"id": row, "pred": found[0], "prev_pred": found[1]} for row, found in enumerate(values)]
-    return Scored(score, columns, rows, {"reading": {"predictions": predictions}})
+    def files(self, data: Path) -> list[Path]:
+        return self.require([data / self.folder / "reading_data.csv"])
+
+    def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
+        return [*self.files(data), lm.token_counts]
+
+    def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
+        times = ReadingData.read(self.files(data)[0])
+        official = official_surprisals(lm, times.words + times.previous, mode).reshape(2, -1).T
+        regions = [[*context.split(), word] for context, word in times.words]
+        clean = np.array(
+            [item.corrected[[-1, -2]] for item in region_surprisals(lm.model, lm.tokenizer, regions, mode)]
+        )
+        variants = {
+            "punctuation": times.score(times.of_words(lambda word: word[-1] in ".!?")),
+            "unigram": _unigram_control(lm, times, clean=False),
+            "clean": times.score(clean, clean=True),
+            "clean_punctuation": times.score(times.of_words(_ends_in_punctuation), clean=True),
+            "clean_unigram": _unigram_control(lm, times, clean=True),
+        }
+        score = msgspec.structs.replace(times.score(official), variants=variants).of_size(len(times.words), ROWS)
+        if not np.isfinite(official).all():
+            score = TaskScore.absent("some surprisals are not finite: the weights are broken")
+        contexts, words = zip(*times.words, strict=True)
+        items = {"id": range(len(words)), "item": contexts, "word": words, "sentence_final": times.final.tolist()}
+        items["pred"], items["prev_pred"] = times.masked(official).T.tolist()
+        items["clean_pred"], items["clean_prev_pred"] = times.masked(clean).T.tolist()
+        predictions = [{name: items[name][row] for name in ("id", "pred", "prev_pred")} for row in items["id"]]
+        return ScoredItems(score, items, {"reading": {"predictions": predictions}})
+
+
+def _ends_in_punctuation(word: str) -> bool:
+    return unicodedata.category(word[-1]).startswith("P")
+
+
+def _unigram_control(lm: TextModel, times: ReadingData, clean: bool) -> TaskScore:
+    if lm.token_counts is None:
+        return TaskScore.absent("the model has no `token_counts`")
+    cost = -np.log((lm.token_counts + 1) / (lm.token_counts + 1).sum())
+    return times.score(times.of_words(lambda word: cost[lm.tokenizer.encode(word)].sum()), clean)

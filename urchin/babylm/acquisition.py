@@ -2,22 +2,23 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from jaxtyping import Float
 
+from urchin.babylm.official import OfficialTask
 from urchin.data.tables import read_table
 from urchin.data.text_files import read_lines
-from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
+from urchin.evaluation.cache import weights_digest
 from urchin.evaluation.ranking import Candidate, encode_candidates
-from urchin.evaluation.scores import MissingError, Score, Scored
+from urchin.evaluation.scores import MissingError, ScoredItems, TaskScore
 from urchin.inference.sequences import token_log_probabilities
-from urchin.models import LanguageModel
+from urchin.runs.text_model import TextModel
 
 MONTHS = np.arange(16.0, 31.0)
 FULL_SERIES = (19, 28)  # Strict-Small's checkpoints, and the other tracks'
@@ -27,52 +28,46 @@ class _Record(msgspec.Struct):
     context: str
 
 
-def score_acquisition(
-    names: Sequence[str],
-    model_at: Callable[[str], LanguageModel],
-    tokenizer: Tokenizer,
-    contexts_file: Path,
-    children_file: Path,
-    mode: Mode = Serial(),
-) -> Scored:
-    """100 times the correlation between the model's ages of acquisition and children's, or 0 if p > 0.1.
+class Acquisition(OfficialTask):
+    """100 times the correlation between children's ages of acquisition and the checkpoints', or 0 if p > 0.1."""
 
-    Args:
-        names: The checkpoints in order: `chck_1M`, `chck_2M`, ...
-        model_at: Loads one of them.
-        tokenizer: The model's own.
-        contexts_file: `cdi_childes.json`.
-        children_file: `cdi_human.csv`.
-        mode: How to run the models.
-    """
-    if len(names) < 3:
-        raise MissingError(f"it needs three checkpoints (chck_1M, ...) and the run has {len(names)}: train for longer")
-    contexts, children = read_contexts(contexts_file), read_child_ages(children_file)
-    surprisals = context_surprisals(names, model_at, tokenizer, contexts, mode)
-    seen = [int(name.removeprefix("chck_").removesuffix("M")) * 10**6 for name in names]
-    parts = np.split(surprisals, np.cumsum([len(texts) for texts in contexts.values()])[:-1], axis=1)
-    rows = []
-    for word, part in zip(contexts, parts, strict=True):
-        tokens = max(1, len(tokenizer.encode(f"The {word}")) - len(tokenizer.encode("The")))
-        age = model_age(np.log10(np.add(seen, 1)), part.mean(1), tokens * math.log(tokenizer.vocab_size))
-        rows.append([word, part.shape[1], tokens, children.get(word, math.nan), age, *part.mean(1).tolist()])
-    score = correlate(np.array([row[3:5] for row in rows]))
-    if len(names) not in FULL_SERIES:
-        note = f"{len(names)} checkpoints, where a full series has {FULL_SERIES[0]} or {FULL_SERIES[1]}."
-        score = msgspec.structs.replace(score, notes=(*score.notes, note))
-    places = [
-        {"target_word": word, "context_id": index, "context": text}
-        for word, texts in contexts.items()
-        for index, text in enumerate(texts)
-    ]
-    results = [
-        {"step": name, "word_count": words, **place, "surprisal": value}
-        for name, words, values in zip(names, seen, surprisals.tolist(), strict=True)
-        for place, value in zip(places, values, strict=True)
-    ]
-    metadata = {"total_steps": len(names), "completed_steps": len(names)}
-    columns = ["word", "contexts", "tokens", "child_aoa", "model_aoa", *names]
-    return Scored(score, columns, rows, {"metadata": metadata, "results": results})
+    def files(self, data: Path) -> list[Path]:
+        return self.require([data / self.folder / name for name in ("cdi_childes.json", "cdi_human.csv")])
+
+    def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
+        return [*self.files(data), {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}]
+
+    def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
+        (contexts_file, children_file), names, tokenizer = self.files(data), list(lm.checkpoints), lm.tokenizer
+        if len(names) < 3:
+            raise MissingError(f"it needs three `checkpoints` (chck_1M, ...) and the model has {len(names)}")
+        contexts, children = read_contexts(contexts_file), read_child_ages(children_file)
+        surprisals = context_surprisals(lm, contexts, mode)
+        seen = [int(name.removeprefix("chck_").removesuffix("M")) * 10**6 for name in names]
+        parts = np.split(surprisals, np.cumsum([len(texts) for texts in contexts.values()])[:-1], axis=1)
+        rows = []
+        for word, part in zip(contexts, parts, strict=True):
+            tokens = max(1, len(tokenizer.encode(f"The {word}")) - len(tokenizer.encode("The")))
+            age = model_age(np.log10(np.add(seen, 1)), part.mean(1), tokens * math.log(tokenizer.vocab_size))
+            rows.append([word, part.shape[1], tokens, children.get(word, math.nan), age, *part.mean(1).tolist()])
+        score = correlate(np.array([row[3:5] for row in rows]))
+        if len(names) not in FULL_SERIES:
+            note = f"{len(names)} checkpoints, where a full series has {FULL_SERIES[0]} or {FULL_SERIES[1]}."
+            score = msgspec.structs.replace(score, notes=(*score.notes, note))
+        places = [
+            {"target_word": word, "context_id": index, "context": text}
+            for word, texts in contexts.items()
+            for index, text in enumerate(texts)
+        ]
+        results = [
+            {"step": name, "word_count": words, **place, "surprisal": value}
+            for name, words, values in zip(names, seen, surprisals.tolist(), strict=True)
+            for place, value in zip(places, values, strict=True)
+        ]
+        metadata = {"total_steps": len(names), "completed_steps": len(names)}
+        columns = ["word", "contexts", "tokens", "child_aoa", "model_aoa", *names]
+        items = dict(zip(columns, zip(*rows, strict=True), strict=True))
+        return ScoredItems(score, items, {"metadata": metadata, "results": results})
 
 
 def read_contexts(path: Path) -> dict[str, list[str]]:
@@ -103,17 +98,13 @@ def read_child_ages(path: Path) -> dict[str, float]:
 
 
 def context_surprisals(
-    names: Sequence[str],
-    model_at: Callable[[str], LanguageModel],
-    tokenizer: Tokenizer,
-    contexts: dict[str, list[str]],
-    mode: Mode = Serial(),
+    lm: TextModel, contexts: dict[str, list[str]], mode: Mode = Serial()
 ) -> Float[np.ndarray, "checkpoints contexts"]:
     """Each word's surprisal in each of its contexts at each checkpoint, in nats."""
     candidates = [Candidate(text.strip() + " ", word) for word, texts in contexts.items() for text in texts]
-    encoded, rows = encode_candidates(tokenizer, candidates), {}
-    for name in names:
-        row = np.array([-part.sum() for part in token_log_probabilities(model_at(name), *encoded, mode=mode)])
+    encoded, rows = encode_candidates(lm.tokenizer, candidates), {}
+    for name, load in lm.checkpoints.items():
+        row = np.array([-part.sum() for part in token_log_probabilities(load().model, *encoded, mode=mode)])
         if not np.isfinite(row).all():
             raise MissingError(f"{name} gives surprisals that are not finite: its weights are broken")
         if twin := next((earlier for earlier, values in rows.items() if np.array_equal(values, row)), None):
@@ -130,17 +121,17 @@ def model_age(log_words: np.ndarray, surprisal: np.ndarray, chance: float) -> fl
     return _crossing(fitted, -(chance + surprisal.min()) / 2, x) if (fitted[:2] > 1e-6).all() else math.nan
 
 
-def correlate(ages: Float[np.ndarray, "words 2"]) -> Score:
+def correlate(ages: Float[np.ndarray, "words 2"]) -> TaskScore:
     """The official score of the words that have both ages."""
     from scipy.stats import pearsonr
 
     both = ages[np.isfinite(ages).all(1)]
     if len(both) < 3 or not np.ptp(both, axis=0).all():
         note = f"{len(both)} words have both ages, too few to correlate, so the official score is 0."
-        return Score(0.0, {}, notes=(note,), statistics={"words": len(both)})
+        return TaskScore(0.0, {}, notes=(note,), statistics={"words": len(both)})
     r, p = np.array(pearsonr(*both.T)).tolist()
     note = f"r = {r:.3f} over {len(both)} words, p = {p:.2g}" + (", so the official score is 0." if p > 0.1 else ".")
-    return Score(0.0 if p > 0.1 else 100 * r, {}, notes=(note,), statistics={"r": r, "p": p, "words": len(both)})
+    return TaskScore(0.0 if p > 0.1 else 100 * r, {}, notes=(note,), statistics={"r": r, "p": p, "words": len(both)})
 
 
 def _sigmoid(x: np.ndarray, a: float, b: float, c: float, d: float) -> np.ndarray:

@@ -1,0 +1,114 @@
+"""The forms that the challenge's tasks and suites take."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from urchin.data.tables import Table, read_table
+from urchin.dynamics import Mode, Parallel, Serial
+from urchin.errors import UrchinError
+from urchin.evaluation.ranking import Item, Ranking, RankingTask, rank
+from urchin.evaluation.results import Results
+from urchin.evaluation.scores import MissingError, ScoredItems
+from urchin.evaluation.suite import Suite
+from urchin.evaluation.tasks import EvalTask
+from urchin.runs.text_model import TextModel
+
+
+@dataclasses.dataclass(frozen=True)
+class OfficialTask(EvalTask):
+    """A task whose files lie in one `folder` below the data folder. `remedy` says how to get them."""
+
+    name: str
+    folder: str
+    remedy: str = dataclasses.field(default="get it with `urchin eval --download`", kw_only=True)
+
+    def files(self, data: Path) -> list[Path]:
+        """Every table in the folder."""
+        found = (data / self.folder).glob("[!.]*")
+        return self.require(sorted(path for path in found if path.suffix.lower() in (".jsonl", ".csv", ".tsv")))
+
+    def require(self, files: list[Path]) -> list[Path]:
+        """`files`, if there are any and all exist."""
+        if not files or not all(file.is_file() for file in files):
+            raise MissingError(f"no data in {self.folder}/: {self.remedy}")
+        return files
+
+    def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
+        return [self, *self.files(data)]
+
+
+@dataclasses.dataclass(frozen=True)
+class OfficialRanking(OfficialTask):
+    """A ranking task.
+
+    Args:
+        items_of: Reads one of its files.
+        size: The number of items in the full official set, where it is known.
+        rules: Fields of `RankingTask`.
+    """
+
+    items_of: Callable[[Table], Iterator[Item]]
+    size: int | None
+    rules: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def read(self, data: Path) -> RankingTask:
+        """The items, from the folder that holds `full_eval/`."""
+        items = [item for file in self.files(data) for item in self.items_of(read_table(file))]
+        if not items:
+            raise MissingError(f"the official filter leaves no item of {self.folder}/: download it again")
+        return RankingTask(self.name, items, **self.rules)
+
+    def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
+        ranking = rank(lm.model, lm.tokenizer, self.read(data), mode)
+        scored = self.report(ranking, lm, data)
+        return scored._replace(score=scored.score.of_size(len(ranking.scores), self.size))
+
+    def report(self, ranking: Ranking, lm: TextModel, data: Path) -> ScoredItems:
+        """The ranking's own report, unless the submission needs predictions."""
+        return ranking.report()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrackSuite(Suite):
+    """A track's suite.
+
+    Args:
+        collate: From the model's name, its results and each checkpoint's: the content of each file to upload.
+        at_checkpoints: What each checkpoint is scored on.
+        variant: Sets its results apart from the full suite's.
+        subfolder: Sets them apart from another track's, which may have a task of the same name.
+    """
+
+    collate: Callable[[str, Results, Sequence[Results]], dict[str, Any]]
+    at_checkpoints: "TrackSuite | None" = None
+    variant: str = ""
+    subfolder: str = ""
+
+    def folder(self, root: Path, checkpoint: str | None = None, mode: Mode = Serial()) -> Path:
+        """Where results lie. Only the final weights, on a full suite and in the serial mode, use `root` itself."""
+        swept = f"parallel-{mode.sweeps or 'settled'}" if isinstance(mode, Parallel) else None
+        return root / "_".join(filter(None, [checkpoint, self.variant, swept])) / self.subfolder
+
+
+def strings(table: Table, *names: str) -> Iterator[tuple[str, ...]]:
+    """Each row's cells with their spaces, which the official scores depend on."""
+    for name in names:
+        table.texts(name)  # refuses empty cells
+    return zip(*(map(str, table.values(name)) for name in names), strict=True)
+
+
+def options(table: Table, row: int, name: str) -> list[str]:
+    """A cell that lists candidates."""
+    texts = table.rows[row].get(name)
+    if not (isinstance(texts, list) and len(texts) > 1 and all(isinstance(text, str) for text in texts)):
+        raise UrchinError(f"{table.place(row)}: `{name}` must list at least two texts, in JSON Lines.")
+    return texts
+
+
+def answer(table: Table, row: int, label: str, choices: int) -> int:
+    """The index that a `label` cell gives."""
+    if not label.isdecimal() or int(label) >= choices:
+        raise UrchinError(f"{table.place(row)}: `label` is {label!r}. Give a number from 0 to {choices - 1}.")
+    return int(label)

@@ -1,0 +1,101 @@
+"""A run's stored results, its entry for a track's leaderboard, and what that entry lacks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+
+from urchin.babylm.multilingual import MULTILINGUAL
+from urchin.babylm.official import TrackSuite
+from urchin.babylm.strict import STRICT
+from urchin.data.atomic import write_atomically
+from urchin.data.tracks import TRACKS
+from urchin.dynamics import Mode, Serial
+from urchin.errors import UrchinError
+from urchin.evaluation.cache import ResultCache, weights_digest
+from urchin.evaluation.finetuning.official import FineTuningTask
+from urchin.evaluation.results import Results
+from urchin.evaluation.suite import evaluate
+from urchin.runs.text_model import TextModel
+
+_FAST_GAP = "The submission lacks fast scores for"
+
+
+def track_suite(lm: TextModel) -> TrackSuite:
+    """The suite of the track that the model was trained for, or else the Strict tracks'."""
+    return MULTILINGUAL if lm.run and lm.run.summary().get("track") == "multilingual" else STRICT
+
+
+def results_folder(lm: TextModel) -> Path:
+    """Where a run keeps its results."""
+    if lm.run is None:
+        raise UrchinError("This model has no run folder to keep results in. Name a folder with --out, or out=.")
+    return lm.run.path / "evaluation"
+
+
+def stored_results(lm: TextModel) -> Results:
+    """What has been scored on a run's final model. It has no scores if nothing has, or if `lm` is any other model."""
+    suite = track_suite(lm)
+    cache = lm.run and ResultCache(suite.folder(results_folder(lm)), lm)
+    stored = suite.stored(cache) if cache and cache.own_run else {}
+    return suite.results(stored, lm) if any(found.score.score is not None for found in stored.values()) else Results({})
+
+
+def write_submission(
+    lm: TextModel,
+    suite: TrackSuite,
+    data: str | Path,
+    *,
+    mode: Mode = Serial(),
+    out: str | Path | None = None,
+    finetune: bool = True,
+) -> Results:
+    """Score the model and each of its checkpoints, and write the leaderboard's files. Stored scores are reused.
+
+    Args:
+        lm: The final model.
+        suite: `STRICT` or `MULTILINGUAL`.
+        data: The folder that holds `full_eval/` or `multilingual/`.
+        mode: How to run the model, in fine-tuning too.
+        out: Where to store it all, in place of `RUN/evaluation/`.
+        finetune: False takes only the tasks that are already fine-tuned.
+    """
+    root, fast = Path(out or results_folder(lm)).expanduser(), suite.at_checkpoints or suite
+    folder = suite.folder(root, None, mode)
+    tasks = [task for task in suite.tasks if finetune or not isinstance(task, FineTuningTask)]
+    scored = evaluate(lm, replace(suite, tasks=tasks), data, mode=mode, out=folder).details
+    final = suite.results({**suite.stored(ResultCache(folder, lm)), **scored}, lm)
+    checkpoints = [
+        evaluate(earlier(), fast, data, mode=mode, out=fast.folder(root, name, mode))
+        for name, earlier in lm.checkpoints.items()
+    ]
+    files = suite.collate(lm.run.path.name if lm.run else "model", final, checkpoints)
+    for name, content in files.items():
+        write_atomically(folder / name, msgspec.json.encode(content))
+    lacking = [task.name for task in fast.tasks if any(each.scores[task.name].missing for each in checkpoints)]
+    gaps = [f"{_FAST_GAP} {', '.join(lacking)}: get them with --download."] if lacking else []
+    gaps += [] if checkpoints else ["The model has no chck_* checkpoints, so the submission has no fast scores."]
+    return replace(final, remarks=(*final.remarks, *gaps), files=tuple(folder / name for name in files))
+
+
+def entry_problems(lm: TextModel, results: Results) -> Iterator[str]:
+    """What is missing or against the rules, given the results of `write_submission`."""
+    summary = lm.run.summary() if lm.run else {}
+    if (track := TRACKS.get(summary.get("track") or "")) is None:
+        yield "The model was trained for no track, so nothing counted its words. Train with --track."
+    else:
+        yield from track.breaches(summary["words"], summary["epochs"])
+        if lacking := [name for name in track.milestones if name not in lm.checkpoints]:
+            yield f"Checkpoints: the run has no {', '.join(lacking)}. A shorter run may enter with those it reached."
+    weights = {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}
+    for earlier, later in pairwise(weights):
+        if weights[earlier] == weights[later]:
+            yield f"Checkpoints: {earlier} and {later} have the same weights."
+    for task, (score, _, _) in results.details.items():
+        if score.score is None:
+            yield f"{task} is missing: {score.missing}."
+        elif score.partial:
+            yield f"{task} was not scored on the whole official data. {' '.join(score.notes)}"
+    yield from (remark for remark in results.remarks if remark.startswith(_FAST_GAP))
