@@ -31,9 +31,6 @@ class _Record(msgspec.Struct):
 class Acquisition(OfficialTask):
     """100 times the correlation between children's ages of acquisition and the checkpoints', or 0 if p > 0.1."""
 
-    def files(self, data: Path) -> list[Path]:
-        return self.require([data / self.folder / name for name in ("cdi_childes.json", "cdi_human.csv")])
-
     def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
         return [*self.files(data), {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}]
 

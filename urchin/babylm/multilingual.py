@@ -66,9 +66,6 @@ class Hanzi(OfficialRanking):
 class Meco(OfficialTask):
     """Reading times. The readers of L2 learned English later."""
 
-    def files(self, data: Path) -> list[Path]:
-        return self.require([data / self.folder / f"{self.name}.csv"])
-
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
         from urchin.babylm.meco import score_meco  # pandas and SciPy are slow to import
 
@@ -144,8 +141,8 @@ _HANZI = [
     for part in ("structure", "pinyin")
 ]
 _MECO = [
-    Meco(f"meco_{readers}", "multilingual/meco", remedy="make it from the Multilingual Eye-movement Corpus")
-    for readers in ("l1_en", "l1_nl", "l1_zh", "l2_en")
+    Meco(name, "multilingual/meco", file_names=[f"{name}.csv"], remedy="make it from MECO's own files")
+    for name in ("meco_l1_en", "meco_l1_nl", "meco_l1_zh", "meco_l2_en")
 ]
 
 

@@ -15,6 +15,8 @@ from urchin.evaluation.suite import Suite
 from urchin.evaluation.tasks import EvalTask
 from urchin.runs.text_model import TextModel
 
+_TABLES = (".jsonl", ".csv", ".tsv")
+
 
 @dataclasses.dataclass(frozen=True)
 class OfficialTask(EvalTask):
@@ -22,15 +24,13 @@ class OfficialTask(EvalTask):
 
     name: str
     folder: str
+    file_names: Sequence[str] = dataclasses.field(default=(), kw_only=True)
     remedy: str = dataclasses.field(default="get it with `urchin eval --download`", kw_only=True)
 
     def files(self, data: Path) -> list[Path]:
-        """Every table in the folder."""
-        found = (data / self.folder).glob("[!.]*")
-        return self.require(sorted(path for path in found if path.suffix.lower() in (".jsonl", ".csv", ".tsv")))
-
-    def require(self, files: list[Path]) -> list[Path]:
-        """`files`, if there are any and all exist."""
+        """Those of `file_names`, or else every table in the folder."""
+        tables = (path for path in (data / self.folder).glob("[!.]*") if path.suffix.lower() in _TABLES)
+        files = [data / self.folder / name for name in self.file_names] or sorted(tables)
         if not files or not all(file.is_file() for file in files):
             raise MissingError(f"no data in {self.folder}/: {self.remedy}")
         return files

@@ -112,9 +112,6 @@ def official_surprisals(lm: TextModel, words: Sequence[tuple[str, str]], mode: M
 class Reading(OfficialTask):
     """The official score, with the clean variant and the controls of both."""
 
-    def files(self, data: Path) -> list[Path]:
-        return self.require([data / self.folder / "reading_data.csv"])
-
     def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
         return [*self.files(data), lm.token_counts]
 

@@ -99,7 +99,7 @@ _ZERO_SHOT = (
     StrictRanking("entity_tracking_filtered", "full_eval/entity_tracking", _entity_tracking, 6_780),
     StrictRanking("comps", "full_eval/comps", _comps, 91_028),
     *(StrictRanking(name, f"full_eval/{name}", global_piqa, size, {"per_token": True}) for name, size in _PIQA.items()),
-    Reading("reading", "full_eval/reading"),
+    Reading("reading", "full_eval/reading", file_names=["reading_data.csv"]),
 )
 _FAST_FOLDERS = {
     "blimp": "blimp_fast",
@@ -172,8 +172,9 @@ FAST = replace(
 )
 """The small suite that checkpoints are scored on."""
 
+_AOA = Acquisition("aoa", "full_eval/aoa", file_names=["cdi_childes.json", "cdi_human.csv"])
 _GLUE = [FineTuningTask(name, partial(read_glue, name=name)) for name in GLUE_TASKS]
-STRICT = replace(ZERO_SHOT, tasks=[*_ZERO_SHOT, Acquisition("aoa", "full_eval/aoa"), *_GLUE], at_checkpoints=FAST)
+STRICT = replace(ZERO_SHOT, tasks=[*_ZERO_SHOT, _AOA, *_GLUE], at_checkpoints=FAST)
 """Every task. (Super)GLUE fine-tunes seven models."""
 
 BLIMP = STRICT.only("blimp")
