@@ -89,7 +89,7 @@ def test_stdp_changes_only_existing_excitatory_pairs_by_the_reward_and_keeps_dal
 
     def objective(model, reward, key):
         info = jax.vmap(lambda row: model(model.rest(), row)[2])(tokens)
-        return jnp.zeros(()), {"signals": stdp.signals(model, info, reward), "spikes": info.activity[0].spikes}
+        return jnp.zeros(()), {"spikes": info.activity[0].spikes}, stdp.signals(model, info, reward)
 
     @compiled
     def update(reward):

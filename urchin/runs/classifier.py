@@ -16,6 +16,7 @@ from urchin.data.patches import Patcher
 from urchin.data.timeseries import Cases, as_series
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
+from urchin.inference.padding import pad_to, padded_size
 from urchin.models.classifier import Progress, SeriesClassifier, SeriesClassifierConfig
 from urchin.runs.files import read_json
 from urchin.runs.folder import Run
@@ -54,9 +55,8 @@ class TrainedClassifier:
         for start in range(0, len(checked), ROWS):
             rows = order[start : start + ROWS]
             tokens, valid = self.patcher.batch([checked[row] for row in rows])
-            # Padding to powers of two keeps the compiled shapes few.
-            padding = [(0, 2 ** (size - 1).bit_length() - size) for size in valid.shape]
-            padded = np.pad(tokens, [*padding, (0, 0)]), np.pad(valid, padding)
+            sizes = padded_size(valid.shape)
+            padded = pad_to(tokens, *sizes), pad_to(valid, *sizes)
             found[rows] = np.asarray(_classify(self.model, *padded, mode))[: len(rows)]
         return found
 

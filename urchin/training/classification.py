@@ -16,7 +16,7 @@ from urchin.losses.regularisers import rate_penalty
 from urchin.models import Info
 from urchin.training.objectives import Weight
 from urchin.training.stdp import STDPConfig
-from urchin.training.step import Metrics
+from urchin.training.step import Metrics, Outcome
 
 
 class Labelled(NamedTuple):
@@ -64,7 +64,7 @@ class ClassifierObjective(Config, frozen=True, kw_only=True):
         if self.flip_penalty and (self.sweeps or 0) < 2:
             raise UrchinError("flip_penalty compares sweeps with each other: set sweeps to 2 or more.")
 
-    def __call__(self, model: Any, batch: Labelled, key: PRNGKeyArray) -> tuple[Array, Metrics]:
+    def __call__(self, model: Any, batch: Labelled, key: PRNGKeyArray) -> Outcome:
         mode = Serial() if self.sweeps is None else Parallel(self.sweeps)
 
         def row(tokens: Array, valid: Array, key: PRNGKeyArray) -> tuple[Array, Info]:
@@ -76,9 +76,8 @@ class ClassifierObjective(Config, frozen=True, kw_only=True):
         metrics: Metrics = {"loss": loss, "accuracy": 100 * (logits.argmax(1) == batch.labels).mean()}
         for activity in info.activity:
             metrics["firing_rate"] = activity.spikes.mean(where=valid[..., None])
-        if self.stdp is not None:
-            metrics["signals"] = self.stdp.signals(model, info, -loss, valid)
-        return loss + sum(self._penalty(activity, valid) for activity in info.activity), metrics
+        signals = self.stdp and self.stdp.signals(model, info, -loss, valid)
+        return Outcome(loss + sum(self._penalty(activity, valid) for activity in info.activity), metrics, signals)
 
     def _penalty(self, activity: Activity, valid: Array) -> Array:
         rates = activity.spikes.mean((0, 1), where=valid[..., None])

@@ -19,7 +19,7 @@ from urchin.losses.regularisers import branching_ratio, rate_penalty
 from urchin.losses.sampling import RivalSampler
 from urchin.models import Info, LanguageModel
 from urchin.training.stdp import STDPConfig
-from urchin.training.step import Metrics, Objective
+from urchin.training.step import Metrics, Objective, Outcome
 
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -63,16 +63,15 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
             raise UrchinError("The fused mode is a GPU kernel, and JAX sees no GPU. Use the serial mode.")
         sampler = RivalSampler(counts, self.rivals) if self.loss == "sampled" else None
 
-        def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Metrics]:
+        def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray) -> Outcome:
             dropout_key, rivals_key = jax.random.split(key)
             features, info = run_batch(model, batch, self._mode(), dropout_key)
             rivals = None if sampler is None else sampler(rivals_key, self.draws)
             weight = batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, self.products)
             penalty, metrics = self._regularise(model, info)
-            if self.stdp:
-                metrics["signals"] = self.stdp.signals(model, info, -loss, reset=batch.reset)
-            return loss + penalty, metrics
+            signals = self.stdp and self.stdp.signals(model, info, -loss, reset=batch.reset)
+            return Outcome(loss + penalty, metrics, signals)
 
         return objective
 

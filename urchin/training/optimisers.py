@@ -11,15 +11,13 @@ from jaxtyping import Array
 from optax import contrib
 
 from urchin.config import Config, Count, Positive, Share
+from urchin.models.roles import Role, parameter_roles
 
 Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
-MATRICES = "weight", "strength", "projection"
-"""How the names of matrices begin. Shapes cannot decide, since a stack of layers' vectors has two axes too."""
-
 
 class OptimiserConfig(Config, frozen=True, kw_only=True):
-    """AdamW and its schedule.
+    """AdamW and its schedule. For any other Optax optimiser, subclass it and write `build`.
 
     Args:
         rate: The peak learning rate.
@@ -49,13 +47,13 @@ class OptimiserConfig(Config, frozen=True, kw_only=True):
 
     def build(self, steps: int) -> optax.GradientTransformation:
         """The optimiser for a run of `steps`."""
-        mask = None if self.decay_vectors else lambda tree: jax.tree.map(lambda leaf: leaf.ndim > 1, tree)
         climb = self.warmup_steps or max(1, int(self.warmup * steps))
         direction = optax.scale_by_adam(self.beta1, self.beta2)
         if self.muon is not None:
-            direction = optax.partition({False: direction, True: _muon(self.muon)}, _named(MATRICES))
+            direction = optax.partition({False: direction, True: _muon(self.muon)}, _with_role("matrix", "lateral"))
         if self.lateral != 1:
-            direction = optax.chain(direction, optax.masked(optax.scale(self.lateral), _named(("strength",))))
+            direction = optax.chain(direction, optax.masked(optax.scale(self.lateral), _with_role("lateral")))
+        mask = None if self.decay_vectors else _with_role("matrix", "lateral", "embedding", "head")
         return optax.chain(
             optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip),
             direction,
@@ -64,14 +62,8 @@ class OptimiserConfig(Config, frozen=True, kw_only=True):
         )
 
 
-def _named(beginnings: tuple[str, ...]) -> Callable[[Any], Any]:
-    """A mask of the arrays, outside the head, whose names begin so."""
-
-    def chosen(path: Any, _: Array) -> bool:
-        names = jax.tree_util.keystr(path, simple=True, separator=".").split(".")
-        return "head" not in names and names[-1].startswith(beginnings)
-
-    return lambda tree: jax.tree.map_with_path(chosen, tree)
+def _with_role(*roles: Role) -> Callable[[Any], Any]:
+    return lambda tree: jax.tree.map(lambda role: role in roles, parameter_roles(tree))
 
 
 def _muon(multiple: float) -> optax.GradientTransformation:

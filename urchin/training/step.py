@@ -1,7 +1,8 @@
 """The train state, and one update of it."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,11 +13,24 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree, UInt32
 
 from urchin.dynamics import clamp_signs
 
-Metrics = dict[str, Any]
-"""Scalars to log. Whatever stands under "signals" goes to the optimiser instead, as `update(..., signals=...)`."""
+Metrics = dict[str, Array]
 
-Objective = Callable[[Any, Any, PRNGKeyArray], tuple[Array, Metrics]]
-"""(model, batch, key) to the mean loss over the batch's rows, and metrics."""
+Objective = Callable[..., tuple[Any, ...]]
+"""(model, batch, key) to an `Outcome`, or to its first two items."""
+
+
+class Outcome(NamedTuple):
+    """What an objective returns.
+
+    Args:
+        loss: The mean over the batch's rows, to minimise.
+        metrics: Scalars to log.
+        signals: What the optimiser needs beside the gradient, as `update(..., signals=...)`.
+    """
+
+    loss: Array
+    metrics: Metrics
+    signals: Any = None
 
 
 class TrainState(eqx.Module):
@@ -52,17 +66,21 @@ def make_step(objective: Objective, optimiser: optax.GradientTransformation, acc
         optimiser: Any Optax transformation.
         accumulate: Split each batch's rows into this many parts and average their gradients, to save memory.
     """
-    differentiate = eqx.filter_value_and_grad(objective, has_aux=True)
+
+    @partial(eqx.filter_grad, has_aux=True)
+    def differentiate(model: Any, batch: Any, key: PRNGKeyArray) -> tuple[Array, Outcome]:
+        outcome = Outcome(*objective(model, batch, key))
+        return outcome.loss, outcome
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
-        (value, metrics), gradient = _mean_over_parts(
+        gradient, outcome = _mean_over_parts(
             lambda part: differentiate(state.model, part, state.key), batch, accumulate
         )
-        signals = {"signals": metrics.pop("signals")} if "signals" in metrics else {}
+        signals = {} if outcome.signals is None else {"signals": outcome.signals}
         parameters = eqx.filter(state.model, eqx.is_inexact_array)
         updates, moments = optimiser.update(gradient, state.optimiser, parameters, **signals)
         model = clamp_signs(eqx.apply_updates(state.model, updates))
-        metrics |= {"objective": value, "gradient_norm": optax.tree.norm(gradient)}
+        metrics = outcome.metrics | {"objective": outcome.loss, "gradient_norm": optax.tree.norm(gradient)}
         return TrainState(model, moments, state.step + 1, state.key_data), metrics
 
     return step
