@@ -23,7 +23,7 @@ from urchin.cli.options import Settings
 from urchin.data.timeseries import Cases, read_problem
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.experiments.timeseries import PAPER_SEEDS, ClassifierConfig, paper_split, plan_training, prepare
-from urchin.models import Info, count_parameters
+from urchin.models import Context, Info, count_parameters
 from urchin.models.gru import GRULayer
 from urchin.models.sublayers import dropout
 from urchin.runs.classifier import Description, TrainedClassifier
@@ -52,7 +52,7 @@ class GRUClassifier(eqx.Module):
     def __call__(
         self, state: Array, tokens: Array, valid: Array, *, mode: Mode = Serial(), key: PRNGKeyArray | None = None
     ) -> tuple[Array, Array, Info]:
-        state, hidden = self.layer(state, tokens, valid, None)
+        state, hidden, _ = self.layer(state, tokens, Context(valid))
         pooled = (dropout(hidden, self.dropout, key) * valid[:, None]).sum(0) / jnp.maximum(valid.sum(), 1)
         return state, self.head(pooled), Info()
 

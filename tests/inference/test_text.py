@@ -10,7 +10,7 @@ import urchin
 from urchin.data.corpus import Corpus
 from urchin.inference.generation import Sampling, generate
 from urchin.models import DenseHead
-from urchin.models.factored_head import FactoredHead
+from urchin.models.factored_head import FactoredHeadConfig
 
 CHANCES = np.array([0.05, 0.5, 0.0, 0.3, 0.15])
 
@@ -68,7 +68,7 @@ def test_a_stream_of_lines_is_one_text_and_is_read_only_as_needed(trained):
         (Sampling(top_p=1e-9), [0, 1, 0, 0, 0]),
     ],
 )
-@pytest.mark.parametrize("make", [DenseHead, FactoredHead.from_start])
+@pytest.mark.parametrize("make", [DenseHead, lambda *rows: FactoredHeadConfig().build(jax.random.key(0), *rows)])
 def test_tokens_are_drawn_with_the_right_chances(sampling, expected, make):
     places = np.array([0, 127, 128, 200, 299])
     head = make(jnp.zeros((300, 2)), jnp.full(300, -1e4).at[places].set(np.log(CHANCES + 1e-45)))

@@ -12,7 +12,7 @@ from urchin.losses.exact import token_losses
 from urchin.losses.regularisers import branching_ratio, rate_penalty
 from urchin.losses.sampling import RivalSampler
 from urchin.models import DenseHead
-from urchin.models.factored_head import FactoredHead
+from urchin.models.factored_head import FactoredHeadConfig
 
 ZIPF = (1e5 / np.arange(1, 301)).astype(int)
 
@@ -87,7 +87,7 @@ def test_as_many_rivals_as_tokens_is_the_exact_loss():
 @pytest.mark.parametrize("vocab", [36, 301])
 def test_the_factored_head_is_normalised_and_its_quick_loss_is_its_own(vocab):
     dense, features, targets, weight = problem(200, vocab)
-    head = FactoredHead.from_start(dense.weight, dense.bias)
+    head = FactoredHeadConfig().build(jax.random.key(0), dense.weight, dense.bias)
     np.testing.assert_allclose(head(jnp.zeros(8)), jax.nn.log_softmax(dense.bias), atol=1e-5)
     head = eqx.tree_at(lambda head: head.groups.weight, head, dense.weight[: head.groups.vocab_size])
     np.testing.assert_allclose(np.exp(head(features)).sum(1), 1, atol=1e-5)

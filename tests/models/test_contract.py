@@ -1,7 +1,5 @@
 """Every registered architecture honours the model contract."""
 
-import typing
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,11 +7,16 @@ import msgspec
 import numpy as np
 import pytest
 
-from urchin.dynamics import Parallel, RegionConfig, Serial
+from urchin.config import convert
+from urchin.dynamics import Parallel, RegionConfig, Serial, Wiring
 from urchin.models import (
+    BlocksConfig,
+    FeedForwardConfig,
     FlagshipConfig,
     GRUConfig,
+    HebbianConfig,
     ModelConfig,
+    RegionBlockConfig,
     RWKVConfig,
     SpikeGPTConfig,
     TransformerConfig,
@@ -28,12 +31,24 @@ TINY = {
     FlagshipConfig: FlagshipConfig(
         vocab_size=VOCAB, width=6, depth=2, neurons=5, last_neurons=7, reach=2, cells=3, feed_forward=4, dropout=0.1
     ),
+    BlocksConfig: BlocksConfig(
+        vocab_size=VOCAB,
+        width=6,
+        head="factored",
+        blocks=(
+            RegionBlockConfig(
+                region=RegionConfig(neurons=10, wiring=Wiring(regions=(1, 1), inputs=("0",), outputs=("1",)))
+            ),
+            FeedForwardConfig(units=4),
+            HebbianConfig(cells=3),
+        ),
+    ),
     SpikeGPTConfig: SpikeGPTConfig(vocab_size=VOCAB, width=8, depth=2, dropout=0.1),
     RWKVConfig: RWKVConfig(vocab_size=VOCAB, width=8, depth=2, tied=True),
     TransformerConfig: TransformerConfig(vocab_size=VOCAB, width=8, depth=2, heads=2, context=3),
     GRUConfig: GRUConfig(vocab_size=VOCAB, width=6, embedding_width=4, depth=2, tied=True, dropout=0.1),
 }
-every_architecture = pytest.mark.parametrize("kind", typing.get_args(ModelConfig), ids=lambda k: k.__name__)
+every_architecture = pytest.mark.parametrize("kind", TINY, ids=lambda k: k.__name__)
 
 
 def random_model(config, rng):
@@ -101,4 +116,4 @@ def test_the_counted_total_is_the_models_leaves(kind):
 
 @every_architecture
 def test_a_stored_configuration_names_its_architecture(kind):
-    assert msgspec.json.decode(msgspec.json.encode(TINY[kind]), type=ModelConfig) == TINY[kind]
+    assert convert(msgspec.json.decode(msgspec.json.encode(TINY[kind])), ModelConfig) == TINY[kind]

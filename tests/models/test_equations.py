@@ -15,8 +15,9 @@ from urchin.errors import UrchinError
 from urchin.models import RWKVConfig, TransformerConfig
 from urchin.models.attention import Attention
 from urchin.models.gru import GRULayer
-from urchin.models.stack import HardResetLIF
-from urchin.models.sublayers import BLOCK
+from urchin.models.layers import HardResetLIF
+from urchin.models.stack import Context
+from urchin.models.sublayers import CHUNK
 from urchin.models.time_mix import NOTHING, Sums, weighted_average
 
 TIME, WIDTH = 9, 3
@@ -32,7 +33,7 @@ def floats(shape, bound):
 def average_and_gradient(inputs, valid, reset, mode):
     def total(inputs):
         empty = Sums(jnp.full(WIDTH, NOTHING, jnp.float32), jnp.zeros(WIDTH), jnp.zeros(WIDTH))
-        average = weighted_average(empty, *inputs, valid, reset, mode)[1]
+        average = weighted_average(empty, *inputs, Context(valid, reset, mode))[1]
         return jnp.sin(average).sum(), average
 
     return jax.grad(total, has_aux=True)(inputs)[::-1]
@@ -78,9 +79,9 @@ def test_the_gradient_passes_through_the_reset():
     assert jax.jit(second_voltage)(np.float32([[2 * u], [0]]))[0, 0] == pytest.approx(expected)
 
 
-def test_attention_is_rotary_softmax_over_its_window_across_blocks():
-    time, context, rng = BLOCK + 9, 5, np.random.default_rng(0)
-    shapes = eqx.filter_eval_shape(Attention, 8, 2, context, "float32", jax.random.key(0))
+def test_attention_is_rotary_softmax_over_its_window_across_chunks():
+    time, context, rng = CHUNK + 9, 5, np.random.default_rng(0)
+    shapes = eqx.filter_eval_shape(Attention, 8, 2, context, jax.random.key(0))
     attention = jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.5, x.shape), x.dtype), shapes)
     x = rng.normal(size=(time, 8)).astype(np.float32)
     q, k, v = (
@@ -91,7 +92,7 @@ def test_attention_is_rotary_softmax_over_its_window_across_blocks():
     distance = np.subtract.outer(np.arange(time), np.arange(time))
     scores = np.where((distance >= 0) & (distance < context), np.einsum("thd,shd->hts", q, k.conj()).real / 2, -np.inf)
     expected = np.einsum("hts,shd->thd", softmax(scores, -1), v).reshape(time, 8) @ np.asarray(attention.out.weight)
-    found = jax.jit(lambda x: attention(attention.rest(), x, None, None, Serial())[1])(x)
+    found = jax.jit(lambda x: attention(attention.rest(), x, Context())[1])(x)
     np.testing.assert_allclose(found, expected, atol=2e-4)  # angles up to 130 round to 1e-5 in float32
 
 
@@ -99,7 +100,7 @@ def test_the_gru_layer_is_the_equinox_cell():
     @jax.jit
     def both(x):
         cell = eqx.nn.GRUCell(2, 3, key=jax.random.key(0))
-        return GRULayer(cell)(jnp.ones(3), x, None, None)[0], cell(x[1], cell(x[0], jnp.ones(3)))
+        return GRULayer(cell)(jnp.ones(3), x, Context())[0], cell(x[1], cell(x[0], jnp.ones(3)))
 
     np.testing.assert_allclose(*both(np.float32([[1, -2], [0.5, 3]])), atol=1e-6)
 

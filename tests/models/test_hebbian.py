@@ -4,13 +4,13 @@ import numpy as np
 
 from urchin.models import FlagshipConfig
 from urchin.models.hebbian import HebbianState, recall
-from urchin.models.sublayers import BLOCK
+from urchin.models.sublayers import CHUNK
 
 KEEP = 0.97
 
 
-def test_blocks_give_the_rule_applied_token_by_token():
-    time, rng = 2 * BLOCK + 9, np.random.default_rng(0)
+def test_chunks_give_the_rule_applied_token_by_token():
+    time, rng = 2 * CHUNK + 9, np.random.default_rng(0)
     spikes, activity = np.float32(rng.random((time, 6)) < 0.3), rng.random((time, 4), np.float32)
     valid, reset = rng.random(time) < 0.8, rng.random(time) < 0.01
     start = earlier, strength = np.float32([1, 0, 0, 1, 0, 1]), rng.random((6, 4), np.float32)

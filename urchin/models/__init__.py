@@ -1,25 +1,39 @@
 """Models behind one contract: (state, inputs, masks) to (state, features, info), plus a head."""
 
+from urchin.models.blocks import BlockConfig, BlocksConfig, FeedForwardConfig, HebbianConfig, RegionBlockConfig
 from urchin.models.contract import Info, LanguageModel, ModelConfig, count_parameters
 from urchin.models.counts import Counts, count
+from urchin.models.factored_head import FactoredHeadConfig
 from urchin.models.flagship import FlagshipConfig
 from urchin.models.gru import GRUConfig
-from urchin.models.heads import DenseHead, Head
+from urchin.models.heads import DenseHead, Head, HeadConfig
 from urchin.models.roles import parameter_roles
 from urchin.models.spikegpt import RWKVConfig, SpikeGPTConfig, TransformerConfig
-from urchin.models.sublayers import with_precision
+from urchin.models.stack import Block, Context
+from urchin.models.sublayers import Linear, Norm, with_precision
 from urchin.models.urchin import Urchin, UrchinConfig
 
 __all__ = [
+    "Block",
+    "BlockConfig",
+    "BlocksConfig",
+    "Context",
     "Counts",
     "DenseHead",
+    "FactoredHeadConfig",
+    "FeedForwardConfig",
     "FlagshipConfig",
     "GRUConfig",
     "Head",
+    "HeadConfig",
+    "HebbianConfig",
     "Info",
     "LanguageModel",
+    "Linear",
     "ModelConfig",
+    "Norm",
     "RWKVConfig",
+    "RegionBlockConfig",
     "SpikeGPTConfig",
     "TransformerConfig",
     "Urchin",

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from urchin.dynamics import Mode
-from urchin.kernels.matmul import Precision, product
-from urchin.models.sublayers import Linear, Mask, scan_blocks
+from urchin.dynamics.scans import Mask, positions, scan_chunks
+from urchin.kernels.matmul import einsum
+from urchin.models.stack import Block, BlockResult, Context
+from urchin.models.sublayers import CHUNK, Linear
 
 
 class Cache(NamedTuple):
@@ -32,7 +32,7 @@ def rotate(x: Float[Array, "time heads size"], position: Int[Array, " time"]) ->
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
-class Attention(eqx.Module):
+class Attention(Block):
     """Each token attends to the last `context` valid tokens of its document, itself included."""
 
     query: Linear
@@ -42,11 +42,14 @@ class Attention(eqx.Module):
     heads: int = eqx.field(static=True)
     context: int = eqx.field(static=True)
 
-    def __init__(self, width: int, heads: int, context: int, precision: Precision, key: PRNGKeyArray) -> None:
-        self.query, self.key, self.value, self.out = (
-            Linear(width, width, precision, part) for part in jax.random.split(key, 4)
-        )
+    def __init__(self, width: int, heads: int, context: int, key: PRNGKeyArray) -> None:
+        self.query, self.key, self.value, self.out = (Linear(width, width, k, 0.01) for k in jax.random.split(key, 4))
         self.heads, self.context = heads, context
+
+    @property
+    def weightless_multiplications(self) -> int:
+        """For each token, in all the layers that are stacked here: the scores, and the sum of the values."""
+        return 2 * self.context * self.key.weight.size // self.key.weight.shape[-1]
 
     def rest(self) -> Cache:
         """The empty cache."""
@@ -54,36 +57,34 @@ class Attention(eqx.Module):
         zeros = jnp.zeros((self.context, self.heads, len(weight) // self.heads), weight.dtype)
         return Cache(zeros, zeros, jnp.int32(0))
 
-    def __call__(
-        self, cache: Cache, x: Float[Array, "time width"], valid: Mask, reset: Mask, mode: Mode
-    ) -> tuple[Cache, Float[Array, "time width"]]:
+    def __call__(self, state: Cache, x: Float[Array, "time width"], context: Context) -> BlockResult:
         """Attention has no recurrence to solve, so it is the same in every mode."""
         projected = tuple(matrix(x).reshape(len(x), self.heads, -1) for matrix in (self.query, self.key, self.value))
-        cache, attended = scan_blocks(self._attend, cache, projected, valid, reset)
-        return cache, self.out(attended.reshape(x.shape))
+        cache, attended = scan_chunks(self._attend, CHUNK, state, projected, context.valid, context.reset)
+        return cache, self.out(attended.reshape(x.shape)), ()
 
-    def _attend(
-        self, cache: Cache, queries: Array, keys: Array, values: Array, valid: Mask, reset: Mask
-    ) -> tuple[Cache, Array]:
-        context, precision = self.context, self.key.precision
+    def _attend(self, cache: Cache, projected: tuple[Array, ...], valid: Mask, reset: Mask) -> tuple[Cache, Array]:
+        (queries, keys, values), context, precision = projected, self.context, self.key.precision
         keys, values = jnp.concatenate([cache.keys, keys]), jnp.concatenate([cache.values, values])
         present = jnp.ones(len(keys), bool) if valid is None else jnp.pad(valid, (context, 0), constant_values=True)
-        position = jnp.cumsum(present, dtype=jnp.int32) - present  # padding takes no place
-        own = position[context:]
-        document_start = jnp.broadcast_to(context - cache.filled, own.shape)
-        if reset is not None:
-            document_start = lax.cummax(jnp.where(reset, own, document_start))
-        oldest = jnp.maximum(document_start, own - context + 1)
+        before, start = positions(len(queries), valid, reset)
+        own, end, document_start = (
+            context + before[:-1],
+            context + before[-1],
+            context + jnp.maximum(start, -cache.filled),
+        )
+        position, oldest = jnp.append(jnp.arange(context), own), jnp.maximum(document_start[:-1], own - context + 1)
         causal = jnp.tri(len(own), len(keys), context, dtype=bool)
         seen = causal & present & (position >= oldest[:, None])
 
         scaled = rotate(queries, own) / queries.shape[-1] ** 0.5
-        scores = product("thd,shd->hts", scaled, rotate(keys, position), precision)
+        scores = einsum("thd,shd->hts", scaled, rotate(keys, position), precision)
         weights = jax.nn.softmax(jnp.where(seen, scores, jnp.finfo(scores.dtype).min))
-        attended = product("hts,shd->thd", weights, values, precision)
+        attended = einsum("hts,shd->thd", weights, values, precision)
 
-        end = present.sum(dtype=jnp.int32)
         kept = slice(-context, None)
         if valid is not None:
             kept = jnp.flatnonzero(present & (position >= end - context), size=context)
-        return Cache(keys[kept], values[kept], jnp.minimum(end - document_start[-1], context)), attended
+        return Cache(
+            keys[kept], values[kept], jnp.minimum(end - document_start[-1], context).astype(jnp.int32)
+        ), attended

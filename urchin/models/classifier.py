@@ -75,9 +75,9 @@ class SeriesClassifierConfig(Config, frozen=True, kw_only=True):
     def build(self, key: PRNGKeyArray, features: int, classes: int) -> SeriesClassifier:
         """A new model, which holds every class equally likely."""
         encoder_key, region_key = jax.random.split(key)
-        layout = self.region.layout
-        encoder = eqx.nn.Linear(features, int(layout.driven.sum()), key=encoder_key)
+        region, layout = self.region.build(region_key), self.region.layout
+        encoder = eqx.nn.Linear(features, region.neuron.inputs_per_neuron * int(layout.driven.sum()), key=encoder_key)
         # A bias as large as the input lets the input's size survive the LayerNorm.
         encoder = eqx.tree_at(lambda linear: linear.bias, encoder, replace_fn=lambda bias: bias * features**0.5)
         head = jax.tree.map(jnp.zeros_like, eqx.nn.Linear(int(layout.read.sum()), classes, key=key))
-        return SeriesClassifier(encoder, self.region.build(region_key), head, layout.ports, self.gain, self.dropout)
+        return SeriesClassifier(encoder, region, head, layout.ports, self.gain, self.dropout)

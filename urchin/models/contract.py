@@ -1,16 +1,19 @@
 """What training, scoring, generation, evaluation, fine-tuning and export know about a model."""
 
 import abc
+from functools import reduce
 from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import msgspec
 from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray, PyTree
 
-from urchin.config import Config, Count
+from urchin.config import Config, Count, convert
 from urchin.dynamics import Activity, Mode, Region, Serial
-from urchin.models.heads import Head
+from urchin.errors import UrchinError
+from urchin.models.heads import DenseHeadConfig, Head, HeadConfig
 
 
 class Info(eqx.Module):
@@ -73,10 +76,49 @@ class ModelConfig(Config, frozen=True, kw_only=True, tag=None):
     """
 
     vocab_size: Count = 16384
+    grows_with_width: ClassVar[tuple[str, ...]] = ()
+    """The settings that `size_settings` keeps in proportion to `width`."""
 
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> LanguageModel:
         """A new model. `log_unigram` is the training text's log frequencies, from which a head may start."""
         raise NotImplementedError(f"{type(self).__name__} needs build(key, log_unigram=None).")
+
+    def size_settings(self, width: int, depth: int) -> dict[str, Any]:
+        """The settings that resize it for a scaling study: by default its `width`, its `depth` and what grows."""
+        own = msgspec.structs.asdict(self)
+        if "width" not in own:
+            raise UrchinError(f"{type(self).__name__} has no width: for a study, give it size_settings(width, depth).")
+        sizes = {path: reduce(_part, path.split("."), self) for path in self.grows_with_width}
+        grown = {path: max(1, round(size * width / own["width"])) for path, size in sizes.items() if size}
+        return grown | {name: size for name, size in (("width", width), ("depth", depth)) if name in own}
+
+
+class HeadedConfig(ModelConfig, frozen=True, tag=None):
+    """An architecture that takes any head.
+
+    Args:
+        head: A `HeadConfig` or its tag. `"factored"` is far faster than `"dense"`, at some cost in loss.
+    """
+
+    head: HeadConfig = DenseHeadConfig()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.head, str):
+            msgspec.structs.force_setattr(self, "head", convert(self.head, HeadConfig))
+
+    def build_head(self, key: PRNGKeyArray, weight: Array, log_unigram: Array | None, biased: bool = True) -> Head:
+        """The head on these initial rows. Its bias starts at `log_unigram`, or else at zero."""
+        bias = jnp.zeros(len(weight)) if log_unigram is None else log_unigram
+        return self.head.build(jax.random.fold_in(key, 1), weight, bias if biased else None)
+
+
+def _part(config: Any, name: str) -> Any:
+    return config[int(name)] if name.isdecimal() else getattr(config, name)
+
+
+def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
+    """The table that tokens index. A tied model keeps it in its head."""
+    return model.head.weight if model.embedding is None else model.embedding
 
 
 def count_parameters(model: PyTree) -> int:

@@ -1,15 +1,14 @@
 """Parameters by three conventions, FLOPs per trained token, and the shape that has a given size."""
 
+import functools
 import math
 from typing import Literal, NamedTuple
 
 import equinox as eqx
 import jax
 
-from urchin.models.contract import ModelConfig, count_parameters
-from urchin.models.flagship import FlagshipConfig
-from urchin.models.spikegpt import StackConfig, TransformerConfig
-from urchin.models.sublayers import BLOCK
+from urchin.models.contract import LanguageModel, ModelConfig, count_parameters
+from urchin.models.roles import parameter_roles
 
 Convention = Literal["non_embedding", "multiplying", "total"]
 ASPECT = 50.0
@@ -23,7 +22,7 @@ class Counts(NamedTuple):
         non_embedding: Parameters that do not grow with the vocabulary.
         multiplying: Entries of the matrices that multiply: the core's and the head, but not the lookup.
         total: Every trainable parameter.
-        flops_per_token: Of training with the exact loss: matrix products only, the forward pass times three.
+        flops_per_token: Of training with the exact loss: matrix multiplications only, the forward pass times three.
     """
 
     non_embedding: int
@@ -35,33 +34,29 @@ class Counts(NamedTuple):
 def count(config: ModelConfig, sweeps: int = 1) -> Counts:
     """Count a model without making its weights.
 
+    A part that multiplies activations by activations, as attention does, reports how many such multiplications a
+    token takes in a property `weightless_multiplications`.
+
     Args:
         config: The model.
         sweeps: How often training multiplies by the lateral weights: once in the serial mode, and once a sweep in the
             parallel mode with a fixed count.
     """
-    if isinstance(config, StackConfig):
-        return _count_stack(config)
-    model = eqx.filter_eval_shape(config.build, jax.random.key(0))
-    rest = eqx.tree_at(lambda model: (model.embedding, model.head), model, (None, None), is_leaf=lambda x: x is None)
-    core = [leaf for leaf in jax.tree.leaves(rest) if leaf.ndim == 2]
-    multiplying = count_parameters(core) + model.head.weight.size
-    lateral = sum(region.synapse.strength.size for region in model.regions if region.synapse is not None)
-    flops = 6 * (multiplying + (sweeps - 1) * lateral)
-    if isinstance(config, FlagshipConfig):  # in a window of one block: the overlaps, their sum, and the old strengths
-        senders = sum(stage.cells.senders for stage in model.stages if stage.cells)
-        flops += 6 * (BLOCK * (senders + config.cells) + senders * config.cells)
-    return Counts(count_parameters(rest), multiplying, count_parameters(model), flops)
+    model = shapes_of(config)
+    labelled = list(zip(jax.tree.leaves(model), jax.tree.leaves(parameter_roles(model)), strict=True))
+    lateral = count_parameters([leaf for leaf, role in labelled if role == "lateral"])
+    multiplying = lateral + count_parameters([leaf for leaf, role in labelled if role in ("matrix", "head")])
+    parts = jax.tree.leaves(model, is_leaf=lambda part: hasattr(part, "weightless_multiplications"))
+    weightless = sum(getattr(part, "weightless_multiplications", 0) for part in parts)
+    flops = 6 * (multiplying + (sweeps - 1) * lateral + weightless)
+    total = count_parameters(model)
+    return Counts(total - count_parameters((model.embedding, model.head)), multiplying, total, flops)
 
 
-def _count_stack(config: StackConfig) -> Counts:
-    width, depth, table = config.width, config.depth, config.vocab_size * config.width
-    attends = isinstance(config, TransformerConfig)
-    matrices = 13 * depth * width**2
-    non_embedding = matrices + (6 if attends else 11) * depth * width + 4 * width
-    attention = 12 * depth * config.context * width if attends else 0
-    total = non_embedding + table + (config.vocab_size if config.tied else table)
-    return Counts(non_embedding, matrices + table, total, 6 * (matrices + table) + attention)
+@functools.lru_cache
+def shapes_of(config: ModelConfig) -> LanguageModel:
+    """The model, with shapes in place of its arrays."""
+    return eqx.filter_eval_shape(config.build, jax.random.key(0))
 
 
 def depth_for(width: float, aspect: float = ASPECT) -> int:

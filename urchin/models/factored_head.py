@@ -1,12 +1,12 @@
-"""A head that picks a group of tokens and then a token in it, so that sampling reads about 2 sqrt(V) rows, not V."""
+"""The class-based softmax: a group of tokens, then a token in it. Sampling reads about 2 sqrt(V) rows, not V."""
 
 import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Integer
+from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
-from urchin.models.heads import DenseHead, Head, invert
+from urchin.models.heads import DenseHead, Head, HeadConfig, invert
 
 ROWS_IN_A_TILE = 32
 NEVER = -1e9
@@ -21,13 +21,6 @@ class FactoredHead(Head):
     weight: Float[Array, "vocab width"]
     bias: Float[Array, " vocab"]
     groups: DenseHead
-
-    @classmethod
-    def from_start(cls, weight: Float[Array, "vocab width"], bias: Float[Array, " vocab"]) -> "FactoredHead":
-        """A new head that predicts softmax(bias) from zero features."""
-        size = math.isqrt(len(bias) - 1) + 1
-        mass = jax.nn.logsumexp(_grouped(bias, -(-len(bias) // size), NEVER), axis=1)
-        return cls(weight, bias, DenseHead(jnp.zeros((len(mass), weight.shape[1]), weight.dtype), mass))
 
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
         weight, bias = self._by_group()
@@ -61,6 +54,15 @@ class FactoredHead(Head):
 
     def _by_group(self) -> tuple[Array, Array]:
         return _grouped(self.weight, self.groups.vocab_size, 0), _grouped(self.bias, self.groups.vocab_size, NEVER)
+
+
+class FactoredHeadConfig(HeadConfig, frozen=True, tag="factored"):
+    """The class-based (two-level) softmax. It starts by predicting softmax(bias) from zero features."""
+
+    def build(self, key: PRNGKeyArray, weight: Float[Array, "vocab width"], bias: Array | None) -> FactoredHead:
+        bias, size = jnp.zeros(len(weight)) if bias is None else bias, math.isqrt(len(weight) - 1) + 1
+        mass = jax.nn.logsumexp(_grouped(bias, -(-len(bias) // size), NEVER), axis=1)
+        return FactoredHead(weight, bias, DenseHead(jnp.zeros((len(mass), weight.shape[1]), weight.dtype), mass))
 
 
 def _grouped(rows: Array, groups: int, filler: float) -> Array:

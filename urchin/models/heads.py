@@ -6,14 +6,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, Integer
+from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
+
+from urchin.config import Config
 
 VOCABULARY_BLOCK = 1024
 """Logits are made this many tokens wide at a time, so that they stay in the processor's cache."""
 
 
 class Head(eqx.Module):
-    """One row of weights for each token."""
+    """One row of `weight` for each token, which a tied model also embeds it with. A subclass needs only `__call__`."""
 
     weight: eqx.AbstractVar[Array]
 
@@ -31,15 +33,23 @@ class Head(eqx.Module):
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
         """Every token's logit."""
 
-    @abc.abstractmethod
     def log_probability(
         self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
     ) -> Float[Array, " tokens"]:
         """ln p(target) for each row."""
+        return jnp.take_along_axis(jax.nn.log_softmax(self(features)), targets[:, None], axis=1)[:, 0]
 
     def sample(self, features: Float[Array, " width"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:
         """One token of the model's own distribution, for two uniform random numbers."""
         return draw(self(features), uniform)
+
+
+class HeadConfig(Config, frozen=True, tag=None):
+    """A head's description. Subclass it with a `tag`, and write `build`."""
+
+    def build(self, key: PRNGKeyArray, weight: Float[Array, "vocab width"], bias: Array | None) -> Head:
+        """A new head, from the architecture's initial rows and its initial bias, if it has one."""
+        raise NotImplementedError(f"{type(self).__name__} needs build(key, weight, bias).")
 
 
 class DenseHead(Head):
@@ -76,6 +86,13 @@ class DenseHead(Head):
     def rows(self, tokens: Array | slice) -> "DenseHead":
         """The head of a part of the vocabulary."""
         return jax.tree.map(lambda x: x[tokens], self)
+
+
+class DenseHeadConfig(HeadConfig, frozen=True, tag="dense"):
+    """One softmax over the whole vocabulary."""
+
+    def build(self, key: PRNGKeyArray, weight: Float[Array, "vocab width"], bias: Array | None) -> DenseHead:
+        return DenseHead(weight, bias)
 
 
 def draw(logits: Float[Array, " vocab"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:

@@ -1,4 +1,4 @@
-"""SpikeGPT and the two baselines that share its matrices: their descriptions and starting weights."""
+"""SpikeGPT and the two baselines that share its matrices: their descriptions and initial weights."""
 
 import jax
 import jax.numpy as jnp
@@ -9,23 +9,21 @@ from urchin.dynamics import Region
 from urchin.errors import UrchinError
 from urchin.kernels.matmul import Precision
 from urchin.models.attention import Attention
-from urchin.models.contract import ModelConfig
-from urchin.models.heads import DenseHead
-from urchin.models.stack import Block, HardResetLIF, Stack
-from urchin.models.sublayers import ChannelMix, DropoutRate, Norm
-from urchin.models.time_mix import TimeMix
+from urchin.models.contract import HeadedConfig
+from urchin.models.layers import HardResetLIF, Layers, LayerStack
+from urchin.models.sublayers import DropoutRate, Norm, with_precision
+from urchin.models.time_mix import ChannelMix, TimeMix
 
 
-class StackConfig(ModelConfig, frozen=True, kw_only=True, tag=None):
+class StackConfig(HeadedConfig, frozen=True, tag=None):
     """What SpikeGPT, RWKV and the Transformer have in common.
 
     Args:
-        vocab_size: The number of tokens.
         width: Channels in the residual stream.
         depth: The number of layers.
         tied: Use one matrix as embedding and head, with a bias that starts at the tokens' frequencies.
         dropout: The share of each layer's output that training drops.
-        precision: Of the blocks' matrix products. Weights, norms, running sums and membranes stay in float32.
+        precision: Of the layers' matrix multiplications. Weights, norms, running sums and membranes stay in float32.
         rematerialise: Keep only each layer's input for the backward pass, and compute the layer again.
     """
 
@@ -36,38 +34,38 @@ class StackConfig(ModelConfig, frozen=True, kw_only=True, tag=None):
     precision: Precision = "float32"
     rematerialise: bool = False
 
-    def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Stack:
+    def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> LayerStack:
         """A new model. Unless it is tied, its head has no bias and it does not use `log_unigram`."""
 
-        def block(layer: Array, keys: Array) -> Block:
-            channels = ChannelMix(self.width, layer, self.depth, self.precision, keys[0])
-            return Block(Norm(self.width), self._mixer(layer, keys[1]), Norm(self.width), channels, self._region())
+        def layer(place: Array, keys: Array) -> Layers:
+            mixer, channels = self._mixer(place, keys[1]), ChannelMix(self.width, place, self.depth, keys[0])
+            norm = Norm(self.width)
+            return Layers(norm, mixer, Norm(self.width), channels, self._region(), self.dropout, self.rematerialise)
 
-        embedding_key, block_key, head_key = jax.random.split(key, 3)
+        embedding_key, layer_key, head_key = jax.random.split(key, 3)
         shape = (self.vocab_size, self.width)
-        bias = jnp.zeros(self.vocab_size) if log_unigram is None else log_unigram
-        return Stack(
+        layers = jax.vmap(layer)(jnp.arange(self.depth, dtype=float), jax.random.split(layer_key, (self.depth, 2)))
+        weight = 0.01 * jax.random.normal(head_key, shape)
+        return LayerStack(
             embedding=None if self.tied else 0.001 * jax.random.normal(embedding_key, shape),
             first_norm=Norm(self.width),
-            blocks=jax.vmap(block)(jnp.arange(self.depth, dtype=float), jax.random.split(block_key, (self.depth, 2))),
+            blocks=with_precision(layers, self.precision),
             last_norm=Norm(self.width),
-            head=DenseHead(0.01 * jax.random.normal(head_key, shape), bias if self.tied else None),
-            dropout=self.dropout,
-            rematerialise=self.rematerialise,
+            head=self.build_head(head_key, weight, log_unigram, biased=self.tied),
         )
 
     def _mixer(self, layer: Array, key: PRNGKeyArray) -> TimeMix | Attention:
-        return TimeMix(self.width, layer, self.depth, self.precision, key)
+        return TimeMix(self.width, layer, self.depth, key)
 
     def _region(self) -> Region | None:
         return None
 
 
-class RWKVConfig(StackConfig, frozen=True, kw_only=True, tag="rwkv"):
+class RWKVConfig(StackConfig, frozen=True, tag="rwkv"):
     """Continuous RWKV-4: SpikeGPT with the identity in place of every spike."""
 
 
-class SpikeGPTConfig(StackConfig, frozen=True, kw_only=True, tag="spikegpt"):
+class SpikeGPTConfig(StackConfig, frozen=True, tag="spikegpt"):
     """RWKV-4 with a binary embedding and hard-reset neurons after each sublayer.
 
     Args:
@@ -80,7 +78,7 @@ class SpikeGPTConfig(StackConfig, frozen=True, kw_only=True, tag="spikegpt"):
         return Region(HardResetLIF(self.width, self.gain))
 
 
-class TransformerConfig(StackConfig, frozen=True, kw_only=True, tag="transformer"):
+class TransformerConfig(StackConfig, frozen=True, tag="transformer"):
     """RWKV-4 with attention in place of the time mix. It keeps the channel mix, so the matrices match exactly.
 
     Args:
@@ -94,6 +92,7 @@ class TransformerConfig(StackConfig, frozen=True, kw_only=True, tag="transformer
     spiking: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.width % (2 * self.heads):
             raise UrchinError(
                 f"A width of {self.width} does not split into {self.heads} heads of an even size, which rotary "
@@ -101,7 +100,7 @@ class TransformerConfig(StackConfig, frozen=True, kw_only=True, tag="transformer
             )
 
     def _mixer(self, layer: Array, key: PRNGKeyArray) -> Attention:
-        return Attention(self.width, self.heads, self.context, self.precision, key)
+        return Attention(self.width, self.heads, self.context, key)
 
     def _region(self) -> Region | None:
         return Region(HardResetLIF(self.width)) if self.spiking else None

@@ -1,133 +1,94 @@
-"""The residual stack that is SpikeGPT with spikes, RWKV-4 without them, and a Transformer with attention."""
+"""Blocks, and the loop that runs them in order between an embedding and a head."""
 
+import abc
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Integer, PRNGKeyArray, PyTree
 
-from urchin.dynamics import Activity, Mode, Neuron, Past, Region, RegionState, Serial, Variables, arctan, spike
-from urchin.models.attention import Attention
-from urchin.models.contract import Info, LanguageModel
-from urchin.models.heads import Head
-from urchin.models.sublayers import ChannelMix, Mask, Norm, dropout
-from urchin.models.time_mix import TimeMix
+from urchin.dynamics import Activity, Mode, Region, Serial
+from urchin.dynamics.scans import Mask
+from urchin.models.contract import Info, LanguageModel, embedding_of
+from urchin.models.sublayers import dropout
+
+BlockResult = tuple[PyTree, Float[Array, "time outputs"], tuple[Activity, ...]]
+"""The next state, the output, and what each of the block's regions did."""
 
 
-def reaches_zero(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """1 where x >= 0, with the arctan surrogate. Unlike URCHIN's neuron, SpikeGPT's fires at the threshold itself."""
-    return 1 - spike(-x, arctan)
+class Context(NamedTuple):
+    """What a block is told beside its input: the model's arguments, and what the regions before it did."""
 
-
-class HardResetLIF(Neuron):
-    """SpikeGPT's neuron. It has no parameters, and gradients pass through its reset.
-
-    membrane_t = 0.5 (1 - spikes_{t-1}) membrane_{t-1} + gain current_t
-    spikes_t = H(membrane_t - 1)
-    """
-
-    size: int = eqx.field(static=True)
-    gain: float = eqx.field(static=True, default=1.0)
-
-    def rest(self) -> Variables:
-        return {"membrane": jnp.zeros(self.size)}
-
-    def __call__(
-        self, past: Past, current: Float[Array, "*time n"]
-    ) -> tuple[Float[Array, "*time n"], Float[Array, "*time n"]]:
-        membrane = past.membrane(0.5 * (1 - past.spikes), self.gain * current)
-        return reaches_zero(membrane - 1), membrane
-
-
-class BlockState(NamedTuple):
-    """One layer's state. A continuous layer has no neurons."""
-
-    mixer: PyTree
-    channels: Array
-    neurons: tuple[RegionState, ...]
+    valid: Mask = None
+    reset: Mask = None
+    mode: Mode = Serial()
+    key: PRNGKeyArray | None = None
+    activity: tuple[Activity, ...] = ()
 
 
 class Block(eqx.Module):
-    """x += fire(mixer(norm(x))), then x += fire(channels(norm(x))). Without a region, `fire` is the identity."""
+    """One causal layer. `urchin.dynamics.scans` makes a recurrence honour the context's `valid` and `reset`."""
 
-    mixer_norm: Norm
-    mixer: TimeMix | Attention
-    channel_norm: Norm
-    channels: ChannelMix
-    region: Region | None
-
-    def rest(self) -> BlockState:
-        """The state at a document's start."""
-        neurons = () if self.region is None else (self.region.rest(), self.region.rest())
-        return BlockState(self.mixer.rest(), self.channels.rest(), neurons)
-
-    def __call__(
-        self, state: BlockState, x: Float[Array, "time width"], valid: Mask, reset: Mask, mode: Mode
-    ) -> tuple[BlockState, Float[Array, "time width"], tuple[Activity, ...]]:
-        fired: list[tuple[RegionState, Activity]] = []
-
-        def fire(current: Array) -> Array:
-            if self.region is None:
-                return current
-            # Serial in every mode: under a steady current each spike moves the next, so sweeps would crawl.
-            fired.append(Serial()(self.region, state.neurons[len(fired)], current, valid, reset))
-            return fired[-1][1].spikes
-
-        mixer, mixed = self.mixer(state.mixer, self.mixer_norm(x), valid, reset, mode)
-        x = x + fire(mixed)
-        channels, mixed = self.channels(state.channels, self.channel_norm(x), valid, reset)
-        x = x + fire(mixed)
-        return BlockState(mixer, channels, tuple(after for after, _ in fired)), x, tuple(did for _, did in fired)
-
-
-class Stack(LanguageModel):
-    """An embedding (binary, if the blocks spike), the blocks, and a head.
-
-    The arrays of `blocks` and of the state have a leading axis of layers. One block is compiled, whatever the depth.
-    """
-
-    embedding: Float[Array, "vocab width"] | None
-    first_norm: Norm
-    blocks: Block
-    last_norm: Norm
-    head: Head
-    dropout: float = eqx.field(static=True, default=0.0)
-    rematerialise: bool = eqx.field(static=True, default=False)
-    roles: ClassVar = {"blocks": "stacked"}
-
-    @property
-    def depth(self) -> int:
-        """The number of layers."""
-        return self.blocks.mixer_norm.scale.shape[0]
+    residual: ClassVar[bool] = True
+    """Whether the output is added to the input. Otherwise it replaces it."""
 
     @property
     def regions(self) -> tuple[Region, ...]:
-        return () if self.blocks.region is None else (self.blocks.region,) * (2 * self.depth)
+        """Its spiking regions, in the order of their activity: by default, that of its fields."""
+        parts = jax.tree.leaves(self, is_leaf=lambda part: isinstance(part, Region))
+        return tuple(part for part in parts if isinstance(part, Region))
 
-    def rest(self) -> BlockState:
-        return jax.vmap(Block.rest)(self.blocks)
+    def rest(self) -> PyTree:
+        """The state at a document's start."""
+        return None
+
+    @abc.abstractmethod
+    def __call__(self, state: PyTree, x: Float[Array, "time inputs"], context: Context) -> BlockResult:
+        """The next state, the output, and a tuple with the `Activity` of each of its regions."""
+
+
+class Stack(LanguageModel):
+    """features = leave(chain(enter(embedding[tokens]))). Dropout acts on what enters, and on each block's output."""
+
+    dropout: float = eqx.field(static=True, default=0.0, kw_only=True)
+
+    @property
+    @abc.abstractmethod
+    def chain(self) -> tuple[Block, ...]:
+        """The blocks, in order."""
+
+    def enter(self, rows: Float[Array, "time width"]) -> Float[Array, "time width"]:
+        """The first block's input."""
+        return jax.nn.standardize(rows)
+
+    @abc.abstractmethod
+    def leave(self, x: Float[Array, "time width"]) -> Float[Array, "time features"]:
+        """The features, from the last block's result."""
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(region for block in self.chain for region in block.regions)
+
+    def rest(self) -> tuple[PyTree, ...]:
+        return tuple(block.rest() for block in self.chain)
 
     def __call__(
         self,
-        state: BlockState,
+        state: tuple[PyTree, ...],
         tokens: Integer[Array, " time"],
         valid: Mask = None,
         reset: Mask = None,
         *,
         mode: Mode = Serial(),
         key: PRNGKeyArray | None = None,
-    ) -> tuple[BlockState, Float[Array, "time width"], Info]:
-        def layer(x: Array, own: tuple[Block, BlockState, Array | None]) -> tuple[Array, tuple[BlockState, PyTree]]:
-            block, state, key = own
-            state, x, activity = block(state, x, valid, reset, mode)
-            return dropout(x, self.dropout, key), (state, activity)
+    ) -> tuple[tuple[PyTree, ...], Float[Array, "time features"], Info]:
+        def key_for(use: int) -> PRNGKeyArray | None:
+            return None if key is None else jax.random.fold_in(key, use)
 
-        x = (self.head.weight if self.embedding is None else self.embedding)[tokens]
-        x = self.first_norm(reaches_zero(x) if self.regions else x)
-        keys = None if key is None or self.dropout == 0 else jax.random.split(key, self.depth)
-        body = jax.checkpoint(layer, prevent_cse=False) if self.rematerialise else layer
-        x, (state, stacked) = lax.scan(body, x, (self.blocks, state, keys))
-        activity = tuple(jax.tree.map(lambda x, n=n: x[n], record) for n in range(self.depth) for record in stacked)
-        return state, self.last_norm(x), Info(activity)
+        x, states, activity = dropout(self.enter(embedding_of(self)[tokens]), self.dropout, key_for(0)), (), ()
+        for place, (block, before) in enumerate(zip(self.chain, state, strict=True), 1):
+            after, output, did = block(before, x, Context(valid, reset, mode, key_for(len(state) + place), activity))
+            output = dropout(output, self.dropout, key_for(place))
+            x = x + output if block.residual else output
+            states, activity = (*states, after), (*activity, *did)
+        return states, self.leave(x), Info(activity)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
-from urchin.models.contract import Info, LanguageModel
+from urchin.models.contract import Info, LanguageModel, embedding_of
 from urchin.models.sublayers import dropout, standardise
 
 HeadKind = Literal["glue", "linear", "tagger"]
@@ -112,8 +112,3 @@ def build_classifier(model: LanguageModel, kind: HeadKind, classes: int, key: PR
         head = LinearHead(output, DROPOUT if kind == "tagger" else 0.0)
     unused = jax.tree.map(lambda leaf: leaf if leaf is embedding_of(model) else None, model.head)
     return Classifier(eqx.tree_at(lambda model: model.head, model, unused), head)
-
-
-def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
-    """The table that tokens index. A tied model keeps it in its head."""
-    return model.head.weight if model.embedding is None else model.embedding

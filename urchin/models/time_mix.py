@@ -1,4 +1,4 @@
-"""RWKV-4's time mix: for each channel, an average of earlier values, weighted by e^key and fading with distance.
+"""RWKV-4's two mixes. For each channel, the time mix averages earlier values, weighted by e^key and fading.
 
     y_t = [sum_{j<t} e^{k_j - (t-1-j) decay} v_j + e^{bonus + k_t} v_t] / [the same sum without v]
 
@@ -9,16 +9,14 @@ the scan over steps, the associative scan and the reading of y_t.
 import math
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from urchin.dynamics import Mode, Serial
-from urchin.dynamics.loops import scan_tokens
-from urchin.kernels.matmul import Precision
-from urchin.models.sublayers import Linear, Mask, blend, shift, starting_shares
+from urchin.dynamics.scans import shift
+from urchin.models.stack import Block, BlockResult, Context
+from urchin.models.sublayers import Linear
 
 NOTHING = -1e38
 """The exponent of an empty sum. It is finite so that two of them can be subtracted."""
@@ -33,23 +31,23 @@ class Sums(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A stretch of tokens: how far it fades what came before (infinitely, across a reset), and its own sums."""
+    """A stretch of tokens: how many they are, and their own sums."""
 
-    fade: Array
+    length: Array
     sums: Sums
 
 
-def extend(early: Sums, late: Span) -> Sums:
-    """The sums once `late` has followed `early`."""
-    faded, own = early.exponent - late.fade, late.sums
-    exponent = lax.stop_gradient(jnp.maximum(faded, own.exponent))  # any choice gives the same ratio
-    old, new = jnp.exp(faded - exponent), jnp.exp(own.exponent - exponent)
-    return Sums(exponent, old * early.values + new * own.values, old * early.weights + new * own.weights)
+def add(early: Sums, late: Sums, fade: Array | float) -> Sums:
+    """e^-fade early + late."""
+    faded = early.exponent - fade
+    exponent = lax.stop_gradient(jnp.maximum(faded, late.exponent))  # any choice gives the same ratio
+    old, new = jnp.exp(faded - exponent), jnp.exp(late.exponent - exponent)
+    return Sums(exponent, old * early.values + new * late.values, old * early.weights + new * late.weights)
 
 
-def join(early: Span, late: Span) -> Span:
-    """Two spans in a row are one span."""
-    return Span(early.fade + late.fade, extend(early.sums, late))
+def empty_sums(like: Float[Array, " width"]) -> Sums:
+    """The sums over no token."""
+    return Sums(jnp.full_like(like, NOTHING), jnp.zeros_like(like), jnp.zeros_like(like))
 
 
 def weighted_average(
@@ -58,35 +56,32 @@ def weighted_average(
     values: Float[Array, "time width"],
     decay: Float[Array, " width"],
     bonus: Float[Array, " width"],
-    valid: Mask,
-    reset: Mask,
-    mode: Mode,
+    context: Context,
 ) -> tuple[Sums, Float[Array, "time width"]]:
     """The sums after the last token, and every y_t."""
 
-    def spans(key: Array, value: Array, valid: Array | None, reset: Array | None) -> tuple[Span, Span]:
-        """A token as it reads itself, and as later tokens see it. Padding is the empty span."""
-        forget = jnp.zeros_like(key) if reset is None else jnp.where(reset, jnp.inf, jnp.zeros_like(key))
-        present = True if valid is None else valid
-        one = jnp.ones_like(key)
-        kept = Sums(jnp.where(present, key, NOTHING), jnp.where(present, value, 0), jnp.where(present, one, 0))
-        return Span(forget, Sums(bonus + key, value, one)), Span(forget + jnp.where(present, decay, 0), kept)
+    def join(early: Span, late: Span) -> Span:
+        return Span(early.length + late.length, add(early.sums, late.sums, late.length * decay))
 
-    def read(before: Sums, token: Span) -> Array:
-        sums = extend(before, token)
-        return sums.values / sums.weights
+    def step(before: Sums, span: Span) -> tuple[Sums, Array]:
+        read = add(before, span.sums._replace(exponent=bonus + span.sums.exponent), 0.0)
+        return add(before, span.sums, span.length * decay), read.values / read.weights
 
-    def step(before: Sums, token: tuple[Array, Array, Array | None, Array | None]) -> tuple[Sums, Array]:
-        now, later = spans(*token)
-        return extend(before, later), read(before, now)
+    lean = jax.checkpoint(step, prevent_cse=False)  # recomputing is cheaper than storing a dozen arrays
+    tokens = Span(jnp.ones(len(keys), keys.dtype), Sums(keys, values, jnp.ones_like(keys)))
+    return context.mode.scan(lean, join, start, empty_sums(bonus), tokens, context.valid, context.reset)
 
-    if isinstance(mode, Serial):
-        # Recomputing a step is cheaper than storing its dozen intermediate arrays.
-        return scan_tokens(jax.checkpoint(step, prevent_cse=False), start, (keys, values, valid, reset))
-    now, later = jax.vmap(spans)(keys, values, valid, reset)
-    after = extend(start, lax.associative_scan(join, later))
-    before = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest[:-1]]), start, after)
-    return jax.tree.map(lambda x: x[-1], after), read(before, now)
+
+def blend(
+    share: Float[Array, " width"], x: Float[Array, "time width"], previous: Float[Array, "time width"]
+) -> Float[Array, "time width"]:
+    """share * x_t + (1 - share) * x_{t-1}."""
+    return previous + share * (x - previous)
+
+
+def initial_shares(width: int, power: Float[Array, ""]) -> Float[Array, " width"]:
+    """(i / width) ^ power: early channels look back, late ones at the token itself."""
+    return (jnp.arange(width) / width) ** power
 
 
 class TimeMixState(NamedTuple):
@@ -96,7 +91,7 @@ class TimeMixState(NamedTuple):
     sums: Sums
 
 
-class TimeMix(eqx.Module):
+class TimeMix(Block):
     """W_o (sigmoid(W_r blend_r) * y), with y the weighted average of W_v blend_v under the keys W_k blend_k."""
 
     share_key: Float[Array, " width"]
@@ -109,29 +104,48 @@ class TimeMix(eqx.Module):
     gate: Linear
     out: Linear
 
-    def __init__(self, width: int, layer: Array, depth: int, precision: Precision, key: PRNGKeyArray) -> None:
+    def __init__(self, width: int, layer: Array, depth: int, key: PRNGKeyArray) -> None:
         height, power, channel = layer / max(1, depth - 1), 1 - layer / depth, jnp.arange(width)
-        self.share_key = starting_shares(width, power)
-        self.share_value = starting_shares(width, power) + 0.3 * height
-        self.share_gate = starting_shares(width, power / 2)
+        self.share_key = initial_shares(width, power)
+        self.share_value = initial_shares(width, power) + 0.3 * height
+        self.share_gate = initial_shares(width, power / 2)
         self.log_decay = -5 + 8 * (channel / max(1, width - 1)) ** (0.7 + 1.3 * height)
         self.bonus = math.log(0.3) + 0.5 * ((channel + 1) % 3 - 1).astype(float)
-        self.key, self.value, self.gate, self.out = (
-            Linear(width, width, precision, part) for part in jax.random.split(key, 4)
-        )
+        self.key, self.value, self.gate, self.out = (Linear(width, width, k, 0.01) for k in jax.random.split(key, 4))
 
     def rest(self) -> TimeMixState:
-        """The state at a document's start."""
-        zeros = jnp.zeros_like(self.bonus)
-        return TimeMixState(zeros, Sums(zeros + NOTHING, zeros, zeros))
+        return TimeMixState(jnp.zeros_like(self.bonus)[None], empty_sums(self.bonus))
 
-    def __call__(
-        self, state: TimeMixState, x: Float[Array, "time width"], valid: Mask, reset: Mask, mode: Mode
-    ) -> tuple[TimeMixState, Float[Array, "time width"]]:
-        last, previous = shift(state.last, x, valid, reset)
+    def __call__(self, state: TimeMixState, x: Float[Array, "time width"], context: Context) -> BlockResult:
+        last, previous = shift(state.last, x, context.valid, context.reset)
         keys = self.key(blend(self.share_key, x, previous))
         values = self.value(blend(self.share_value, x, previous))
         gate = jax.nn.sigmoid(self.gate(blend(self.share_gate, x, previous)))
-        decay = jnp.exp(self.log_decay)
-        sums, average = weighted_average(state.sums, keys, values, decay, self.bonus, valid, reset, mode)
-        return TimeMixState(last, sums), self.out(gate * average)
+        sums, average = weighted_average(state.sums, keys, values, jnp.exp(self.log_decay), self.bonus, context)
+        return TimeMixState(last, sums), self.out(gate * average), ()
+
+
+class ChannelMix(Block):
+    """sigmoid(W_r blend_r) * W_down relu(W_up blend_k)^2. Its state is the previous input."""
+
+    share_key: Float[Array, " width"]
+    share_gate: Float[Array, " width"]
+    up: Linear
+    down: Linear
+    gate: Linear
+
+    def __init__(self, width: int, layer: Array, depth: int, key: PRNGKeyArray) -> None:
+        keys = jax.random.split(key, 3)
+        self.share_key = initial_shares(width, 1 - layer / depth)
+        self.share_gate = initial_shares(width, 1 - layer / depth)
+        self.up = Linear(width, 4 * width, keys[0], 0.01)
+        self.down = Linear(4 * width, width, keys[1], 0.01)
+        self.gate = Linear(width, width, keys[2], 0.01)
+
+    def rest(self) -> Float[Array, "1 width"]:
+        return jnp.zeros_like(self.share_key)[None]
+
+    def __call__(self, state: Float[Array, "1 width"], x: Float[Array, "time width"], context: Context) -> BlockResult:
+        last, previous = shift(state, x, context.valid, context.reset)
+        hidden = jnp.square(jax.nn.relu(self.up(blend(self.share_key, x, previous))))
+        return last, jax.nn.sigmoid(self.gate(blend(self.share_gate, x, previous))) * self.down(hidden), ()

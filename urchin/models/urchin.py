@@ -1,16 +1,15 @@
 """The URCHIN language model: an embedding, one recurrent spiking region, and a head on its voltages."""
 
-from typing import Literal
+import math
+from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
-from urchin.models.contract import Info, LanguageModel, ModelConfig
-from urchin.models.factored_head import FactoredHead
-from urchin.models.heads import DenseHead, Head
+from urchin.models.contract import HeadedConfig, Info, LanguageModel
+from urchin.models.heads import Head
 
 
 class Urchin(LanguageModel):
@@ -44,29 +43,30 @@ class Urchin(LanguageModel):
         return state, self.ports.features(activity.voltage), Info((activity,))
 
 
-class UrchinConfig(ModelConfig, frozen=True, kw_only=True, tag="urchin"):
+class UrchinConfig(HeadedConfig, frozen=True, tag="urchin"):
     """URCHIN as published.
 
     Args:
-        vocab_size: The number of tokens.
         region: The spiking core.
         gain: The fixed scale of the input current, a_drive in the paper.
-        head: `"factored"` samples and trains far faster than the published dense head, at some cost in loss.
     """
 
     region: RegionConfig = RegionConfig()
     gain: float = 1.0
-    head: Literal["dense", "factored"] = "dense"
 
     def build(self, key: PRNGKeyArray, log_unigram: Float[Array, " vocab"] | None = None) -> Urchin:
-        """A new model. The balanced start predicts `log_unigram`; the paper's does not use it."""
+        """A new model. The balanced initialisation predicts `log_unigram`; the published one does not use it."""
         embedding_key, region_key, head_key = jax.random.split(key, 3)
-        layout = self.region.layout
-        inputs, shape = int(layout.driven.sum()), (self.vocab_size, int(layout.read.sum()))
-        paper = self.region.init == "paper"
-        bias = jnp.zeros(self.vocab_size) if paper or log_unigram is None else log_unigram
-        weight = jax.random.uniform(head_key, shape, minval=-1) * (1 if paper else 0.1) / shape[1] ** 0.5
+        region, layout, paper = self.region.build(region_key), self.region.layout, self.region.init == "paper"
+        inputs, outputs = region.neuron.inputs_per_neuron * int(layout.driven.sum()), int(layout.read.sum())
+        weight = jax.random.uniform(head_key, (self.vocab_size, outputs), minval=-1)
+        weight = weight * (1 if paper else 0.1) / outputs**0.5
         embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.3)
-        head = DenseHead(weight, bias) if self.head == "dense" else FactoredHead.from_start(weight, bias)
-        region = self.region.build(region_key)
+        head = self.build_head(head_key, weight, None if paper else log_unigram)
         return Urchin(embedding=embedding, region=region, head=head, gain=self.gain, ports=layout.ports)
+
+    def size_settings(self, width: int, depth: int) -> dict[str, Any]:
+        """As many neurons as match the FLOPs of RWKV at that size."""
+        vocab = self.vocab_size
+        multiplying = 13 * depth * width**2 + vocab * width  # = neurons^2 + vocab * neurons
+        return {"region.neurons": max(1, round((math.sqrt(vocab**2 + 4 * multiplying) - vocab) / 2))}
