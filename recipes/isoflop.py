@@ -7,7 +7,7 @@ from pathlib import Path
 
 from urchin.cli import run_command
 from urchin.cli.commands.scaling import StudyOptions, print_fit
-from urchin.experiments.scaling import open_study, prepare_text
+from urchin.scaling.folder import open_study, prepare_text
 
 
 def main(*, options: StudyOptions = StudyOptions(), out: Path = Path("runs/isoflop")) -> None:

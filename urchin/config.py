@@ -97,7 +97,7 @@ def _convert(value: Any, kind: Any, strict: bool, path: str) -> Any:
     if origin is tuple and arguments[1:] == (...,) and _is_struct(arguments[0]) and isinstance(value, list | tuple):
         return tuple(_convert(item, arguments[0], strict, f"{path}.{place}") for place, item in enumerate(value))
     try:
-        return msgspec.convert(value, kind, strict=strict)
+        return msgspec.convert(value, kind, strict=strict, str_keys=True)
     except msgspec.ValidationError as error:
         cause, _, within = str(error).partition(" - at `$")
         raise msgspec.ValidationError(f"{cause} - at `{path}{within or '`'}") from error

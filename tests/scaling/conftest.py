@@ -16,11 +16,3 @@ def command(capsys, monkeypatch):
         return json.loads(capsys.readouterr().out)
 
     return run
-
-
-@pytest.fixture
-def few_starts(monkeypatch):
-    """Every fiftieth start, which is plenty for a surface without noise."""
-    from urchin.scaling import surface
-
-    monkeypatch.setattr(surface, "STARTS", surface.STARTS[7::49])

@@ -2,11 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import rosen, rosen_der
 
 from urchin.data.csv_writing import write_csv
 from urchin.errors import UrchinError
-from urchin.scaling.bfgs import minimise
 from urchin.scaling.curves import Parabola, PowerLaw
 from urchin.scaling.fits import fit_study
 from urchin.scaling.isoflop import Profile, alpha_of, fit_frontier, fit_profile, fit_profiles, jackknife_budgets
@@ -37,7 +35,7 @@ def write_runs(path, rows):
     return path
 
 
-def test_every_fit_recovers_a_known_law(tmp_path, command, few_starts):
+def test_every_fit_recovers_a_known_law(tmp_path, command):
     runs = write_runs(tmp_path / "runs.csv", [*centred_runs(), *centred_runs(worse_by=0.002, seed=1)])
     fit = command("fit", runs, "--bootstrap", 0, "--extrapolate", 6e20)
     arm = fit["arms"]["a"]
@@ -54,14 +52,14 @@ def test_every_fit_recovers_a_known_law(tmp_path, command, few_starts):
     assert arm["extrapolation"] == pytest.approx(expected, rel=2e-3)
 
 
-def test_arms_are_not_pooled_and_their_gaps_are_split(tmp_path, few_starts):
+def test_arms_are_not_pooled_and_their_gaps_are_split(tmp_path):
     arms = [*centred_runs("SpikeGPT", 0.45), *centred_runs("rwkv", 0.15), *centred_runs("transformer")]
     costs = fit_study(read_runs(write_runs(tmp_path / "runs.csv", arms)), resamples=0).costs
     found = [(cost.backbone, cost.spiking, cost.backbone_best_run, cost.spiking_best_run) for cost in costs]
     np.testing.assert_allclose(found, [(0.15, 0.3, 0.15, 0.3)] * 4)
 
 
-def test_without_budgets_alpha_is_the_surfaces(tmp_path, command, few_starts):
+def test_without_budgets_alpha_is_the_surfaces(tmp_path, command):
     rows = [(n, d, 2 + 300 / n**0.2 + 900 / d**0.3) for n in (1e6, 1e7, 1e8, 1e9) for d in (1e8, 1e9, 1e10)]
     write_csv(tmp_path / "runs.csv", ["params", "tokens", "loss"], rows)
     assert command("fit", tmp_path / "runs.csv", "--bootstrap", 0)["alpha"] == pytest.approx(0.6, abs=1e-4)
@@ -98,12 +96,6 @@ def test_the_published_optima_give_the_published_exponents():
     assert jackknife_budgets(profiles[:2]) is None
 
 
-def test_bfgs_finds_rosenbrocks_minimum_from_every_start():
-    starts = np.random.default_rng(0).uniform(-3, 3, (50, 2))
-    ended = minimise(lambda points, _: (rosen(points.T), rosen_der(points.T).T), starts, 1e-9)
-    np.testing.assert_allclose(ended.points, 1, atol=1e-6)
-
-
 def test_a_rate_at_the_edge_is_rejected_and_one_vertex_keeps_the_old_exponent(tmp_path):
     rows = [(width, lr, 3 + math.log(lr / best) ** 2) for width, best in ((8, 2), (16, 3.9)) for lr in (1, 3, 4)]
     write_csv(tmp_path / "pilot.csv", ["width", "lr", "loss"], rows)
@@ -129,7 +121,7 @@ def test_a_table_that_cannot_be_fitted_is_refused_with_the_cause(tmp_path, comma
         command("fit", tmp_path / "runs.csv")
 
 
-def test_an_arms_name_stays_text_in_the_report(tmp_path, few_starts):
+def test_an_arms_name_stays_text_in_the_report(tmp_path):
     runs = read_runs(write_runs(tmp_path / "runs.csv", centred_runs(r"<script>$\nonsense$")))
     write_report(tmp_path / "report.html", fit_study(runs, resamples=5), runs)
     page = (tmp_path / "report.html").read_text()

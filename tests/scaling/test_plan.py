@@ -1,6 +1,8 @@
+import msgspec
 import pytest
 
 from urchin.errors import UrchinError
+from urchin.models import BlocksConfig, FeedForwardConfig, ModelConfig, RegionBlockConfig
 from urchin.scaling.plan import make_cell, plan
 from urchin.scaling.study import STUDIES, load_study
 
@@ -25,6 +27,23 @@ def test_every_laptop_cell_spends_its_budget_and_urchin_matches_rwkv():
     assert all(1 <= cell.flops / cell.budget < 1.005 and cell.warmup_steps <= cell.steps / 20 for cell in cells)
     urchin, rwkv = ([cell.counts.multiplying for cell in cells if cell.arm == arm] for arm in ("urchin", "rwkv"))
     assert urchin == pytest.approx(rwkv, rel=0.04)  # half a neuron in thirteen
+
+
+def test_any_architecture_is_an_arm_and_keeps_its_proportions():
+    blocks = BlocksConfig(width=128, blocks=(RegionBlockConfig(cells=32), FeedForwardConfig(units=256)))
+    study = STUDIES["laptop"].changed(models=[*STUDIES["laptop"].models, blocks])
+    flagship, gru, stacked = (study.model_of(arm, 48) for arm in ("flagship", "gru", "blocks"))
+    assert (flagship.depth, flagship.neurons, flagship.last_neurons, flagship.cells) == (2, 32, 88, 40)
+    assert (gru.width, gru.embedding_width, gru.vocab_size) == (48, 48, 512)
+    assert (stacked.blocks[0].region.neurons, stacked.blocks[0].cells, stacked.blocks[1].units) == (48, 12, 96)
+
+
+def test_an_architecture_without_a_width_is_told_what_to_write():
+    class Widthless(ModelConfig, frozen=True, tag="widthless"):
+        pass
+
+    with pytest.raises(UrchinError, match=r"Widthless has no width.*size_settings"):
+        STUDIES["laptop"].model_of("widthless", 16)
 
 
 def test_a_cell_that_needs_more_text_than_there_is_is_refused():
@@ -57,7 +76,13 @@ def test_a_nonsense_study_is_refused(command, options, message):
         command("plan", *options.split())
 
 
+def test_the_published_study_survives_its_file(tmp_path, command):
+    command("plan", "--study", "published", "--save", tmp_path / "s.json")
+    assert load_study(str(tmp_path / "s.json")) == STUDIES["published"]
+
+
 def test_a_mistake_in_a_study_file_is_named(tmp_path):
-    (tmp_path / "study.json").write_text('{"arms": ["rwkv"], "budgets": [{"flops": -1, "widths": [8]}]}')
+    study = msgspec.to_builtins(STUDIES["laptop"]) | {"budgets": [{"flops": -1, "widths": [8]}]}
+    (tmp_path / "study.json").write_bytes(msgspec.json.encode(study))
     with pytest.raises(UrchinError, match=r"study.json is not a study.*budgets\[0\].flops"):
         load_study(str(tmp_path / "study.json"))

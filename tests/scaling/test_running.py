@@ -7,9 +7,9 @@ import random
 import pytest
 
 from urchin.errors import DivergedError, UrchinError
-from urchin.experiments import scaling
 from urchin.models import count
 from urchin.runs.files import write_json
+from urchin.scaling import folder as scaling
 from urchin.scaling.study import STUDIES, Pilot
 
 STUDY = STUDIES["laptop"].changed(
@@ -58,7 +58,7 @@ class Trainer:
 
 
 @pytest.fixture
-def trainer(monkeypatch, few_starts):
+def trainer(monkeypatch):
     monkeypatch.setattr(scaling, "train_language_model", Trainer())
     return scaling.train_language_model
 

@@ -1,1 +1,1 @@
-"""Planning and fitting IsoFLOP studies. `urchin.experiments.scaling` runs them."""
+"""IsoFLOP studies: planning, running and fitting them."""

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from urchin.dynamics import RegionConfig
 from urchin.errors import UrchinError
-from urchin.models import ModelConfig, RWKVConfig, SpikeGPTConfig, TransformerConfig, UrchinConfig
-from urchin.models.counts import Counts, count
+from urchin.models import ModelConfig
+from urchin.models.counts import Counts, count, shapes_of
 from urchin.scaling.rates import RateLaw
-from urchin.scaling.study import Arm, Study
+from urchin.scaling.study import Study
 
 Role = Literal["pilot", "grid", "held_back"]
 
@@ -19,7 +18,7 @@ class Cell:
     """One training run of a study. A pilot's cell has no budget."""
 
     role: Role
-    arm: Arm
+    arm: str
     budget: float | None
     width: int
     model: ModelConfig
@@ -40,6 +39,11 @@ class Cell:
         """What it really spends: the budget, rounded up to a whole step."""
         return self.tokens * self.counts.flops_per_token
 
+    @property
+    def neurons(self) -> int:
+        """How many of its neurons have lateral synapses."""
+        return sum(len(region.synapse.excitatory) for region in shapes_of(self.model).regions if region.synapse)
+
     def row(self) -> dict[str, str | float | None]:
         """Its columns in a plan or a run table."""
         return {
@@ -48,7 +52,7 @@ class Cell:
             "tier_flops": self.budget,
             "width": self.width,
             "depth": getattr(self.model, "depth", None),
-            "neurons": self.model.region.neurons if isinstance(self.model, UrchinConfig) else None,
+            "neurons": self.neurons or None,
             "params": self.counts.total,
             "params_multiplying": self.counts.multiplying,
             "params_non_embedding": self.counts.non_embedding,
@@ -60,23 +64,16 @@ class Cell:
         }
 
 
-def model_of(study: Study, arm: Arm, width: int) -> ModelConfig:
-    """An arm's model at a width."""
-    vocab = study.vocab_size
-    shared: dict[str, Any] = {"vocab_size": vocab, "width": width, "depth": study.depth_of(width)}
-    shared |= {"precision": study.precision, "rematerialise": study.rematerialise}
-    if arm == "urchin":
-        size = count(RWKVConfig(**shared)).multiplying  # = neurons^2 + vocab * neurons
-        neurons = max(1, round((math.sqrt(vocab**2 + 4 * size) - vocab) / 2))
-        return UrchinConfig(vocab_size=vocab, region=RegionConfig(neurons=neurons))
-    if arm == "transformer":
-        return TransformerConfig(**shared, heads=study.heads, context=study.length)
-    return SpikeGPTConfig(**shared) if arm == "spikegpt" else RWKVConfig(**shared)
+def width_with(study: Study, arm: str, multiplying: float) -> int:
+    """`Study.width_of`, corrected by how much larger than RWKV the arm is near that width."""
+    near = study.width_of(multiplying)
+    own, rwkv = (count(study.model_of(each, near)).multiplying for each in (arm, "rwkv"))
+    return study.width_of(multiplying * rwkv / own)
 
 
-def make_cell(study: Study, role: Role, arm: Arm, width: int, amount: float, rate: float, seed: int) -> Cell:
+def make_cell(study: Study, role: Role, arm: str, width: int, amount: float, rate: float, seed: int) -> Cell:
     """The cell that spends `amount`: tokens in a pilot, and FLOPs otherwise."""
-    model = model_of(study, arm, width)
+    model = study.model_of(arm, width)
     counts, per_step = count(model), study.batch_size * study.length
     budget = None if role == "pilot" else amount
     steps = math.ceil((amount if budget is None else budget / counts.flops_per_token) / per_step)
@@ -90,18 +87,19 @@ def make_cell(study: Study, role: Role, arm: Arm, width: int, amount: float, rat
     return Cell(role, arm, budget, width, model, counts, steps, warmup, steps * per_step, float(f"{rate:.3g}"), seed)
 
 
-def pilot_cells(study: Study, arm: Arm) -> list[Cell]:
-    """An arm's learning-rate pilot."""
+def pilot_cells(study: Study, *arms: str) -> list[Cell]:
+    """These arms' learning-rate pilots."""
     if study.pilot is None:
         return []
     return [
         make_cell(study, "pilot", arm, width, study.pilot.tokens, factor * study.rates(width), study.seeds[0])
+        for arm in arms
         for width in study.pilot.widths
         for factor in study.pilot.factors
     ]
 
 
-def grid_cells(study: Study, arm: Arm, rates: RateLaw) -> list[Cell]:
+def grid_cells(study: Study, arm: str, rates: RateLaw) -> list[Cell]:
     """An arm's grid."""
     return [
         make_cell(study, "grid", arm, width, budget.flops, rates(width), seed)
@@ -117,7 +115,7 @@ def plan(study: Study, corpus_tokens: int | None = None) -> list[Cell]:
     Raises:
         UrchinError: A cell needs more than `corpus_tokens`, or would end within its warm-up.
     """
-    cells = [cell for arm in study.arms for cell in pilot_cells(study, arm)]
+    cells = pilot_cells(study, *study.arms)
     cells += [cell for arm in study.arms for cell in grid_cells(study, arm, study.rates)]
     if corpus_tokens is not None:
         require_text(max(cells, key=lambda cell: cell.tokens), corpus_tokens)
@@ -145,5 +143,5 @@ def total_flops(study: Study, cells: list[Cell]) -> float:
     return sum(cell.flops for cell in cells) + len(study.arms) * (study.held_back or 0.0)
 
 
-def _describe(arm: Arm, width: int, budget: float | None) -> str:
+def _describe(arm: str, width: int, budget: float | None) -> str:
     return f"{arm} of width {width} " + ("in the pilot" if budget is None else f"at {budget:g} FLOPs")

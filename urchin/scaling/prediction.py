@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from urchin.scaling.isoflop import fit_frontier, fit_loss_law, fit_profiles
-from urchin.scaling.plan import Cell, make_cell
+from urchin.scaling.plan import Cell, make_cell, width_with
 from urchin.scaling.rates import RateLaw
-from urchin.scaling.study import Arm, Study
+from urchin.scaling.study import Study
 from urchin.scaling.surface import determines_surface, fit_surface
 
 
@@ -15,7 +15,7 @@ from urchin.scaling.surface import determines_surface, fit_surface
 class Prediction:
     """The best width at `flops`, its rate, and its loss by the frontier and by the surface."""
 
-    arm: Arm
+    arm: str
     flops: float
     width: int
     rate: float
@@ -27,13 +27,13 @@ class Prediction:
         return make_cell(study, "held_back", self.arm, self.width, self.flops, self.rate, study.seeds[0])
 
 
-def predict(study: Study, arm: Arm, flops: float, runs: pd.DataFrame, rates: RateLaw) -> Prediction | None:
+def predict(study: Study, arm: str, flops: float, runs: pd.DataFrame, rates: RateLaw) -> Prediction | None:
     """Extrapolate an arm's grid. None unless two of its budgets have an inner minimum."""
     profiles = fit_profiles(runs, "params_multiplying")
     frontier, loss_law = fit_frontier(profiles), fit_loss_law(profiles)
     if frontier is None or loss_law is None:
         return None
-    width = study.width_of(frontier(flops))
+    width = width_with(study, arm, frontier(flops))
     cell = make_cell(study, "held_back", arm, width, flops, rates(width), study.seeds[0])
     params, tokens, loss = (runs[name].to_numpy(float) for name in ("params", "tokens", "loss"))
     surface = fit_surface(params, tokens, loss) if determines_surface(params, tokens) else None

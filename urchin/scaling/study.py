@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from urchin.config import Count, Positive
+from urchin.config import Config, Count, Positive, Seed, convert
 from urchin.errors import UrchinError
+from urchin.experiments.presets import PRESETS
 from urchin.kernels.matmul import Precision
+from urchin.models import ModelConfig
 from urchin.models.counts import ASPECT, depth_for, width_for
 from urchin.scaling.curves import PowerLaw
 from urchin.scaling.rates import RateLaw
 from urchin.training.optimisers import OptimiserConfig
 
-Arm = Literal["spikegpt", "rwkv", "transformer", "urchin"]
 Item = TypeVar("Item")
 Some = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 
@@ -44,11 +45,12 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tokenizer: str
 
 
-class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Study(Config, frozen=True, kw_only=True):
     """An IsoFLOP study. All arms share the text, the batch, the schedule and the exact loss.
 
     Args:
-        arms: The architectures. URCHIN has no depth: at each width it gets as many neurons as match RWKV's FLOPs.
+        arms: The architectures, by the tags of their configs. `ModelConfig.size_settings` resizes each.
+        models: The settings of an arm with the same tag. Any other starts from its config's defaults.
         budgets: The grid.
         seeds: Each cell of the grid is trained once with each.
         pilot: Tunes each arm's learning rates. Without one, `rates` stand.
@@ -72,14 +74,15 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         flops_per_second: The speed that the estimate of time assumes.
     """
 
-    arms: Some[Arm]
+    arms: Some[str]
+    models: tuple[ModelConfig, ...] = (PRESETS["flagship"].model,)
     budgets: Some[Budget]
-    seeds: Some[Annotated[int, msgspec.Meta(ge=0, lt=2**31)]] = (0,)
+    seeds: Some[Seed] = (0,)
     pilot: Pilot | None = None
     held_back: Positive | None = None
     rates: RateLaw
     vocab_size: Count
-    depths: dict[int, Count] = {}
+    depths: dict[int, Count] = msgspec.field(default_factory=dict)
     aspect: Positive = ASPECT
     width_multiple: Count = 4
     heads: Count = 2
@@ -108,10 +111,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     def changed(self, **fields: Any) -> "Study":
         """A checked copy with other values."""
-        try:
-            return msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(self) | fields), type=Study)
-        except msgspec.ValidationError as error:
-            raise UrchinError(f"The study is wrong: {str(error).replace('$.', '')}.") from error
+        return self.with_settings(fields)
 
     def with_grid(self, flops: Sequence[float], widths: Sequence[int] | None = None) -> "Study":
         """The study on other budgets, without a held-back run.
@@ -124,6 +124,17 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
         budgets = [Budget(budget, tuple(widths or around(budget))) for budget in sorted(flops)]
         return self.changed(budgets=budgets, held_back=None)
+
+    def model_of(self, arm: str, width: int) -> ModelConfig:
+        """An arm's model at a width. It takes those of the study's settings that its config has too."""
+        kind = ModelConfig.of_kind(arm)
+        start = next((model for model in self.models if type(model) is kind), None) or convert(arm, ModelConfig)
+        start = start.with_settings({"vocab_size": self.vocab_size})
+        shared = {name: getattr(self, name) for name in ("heads", "precision", "rematerialise")} | {
+            "context": self.length
+        }
+        own = {name: value for name, value in shared.items() if name in kind.__struct_fields__}
+        return start.with_settings(own | start.size_settings(width, self.depth_of(width)))
 
     def depth_of(self, width: int) -> int:
         """The number of layers at this width."""
@@ -189,6 +200,6 @@ def load_study(name: str) -> Study:
     if not Path(name).is_file():
         raise UrchinError(f"There is no study {name}. Give {', '.join(STUDIES)}, or a file from `plan --save`.")
     try:
-        return msgspec.json.decode(Path(name).read_text("utf-8-sig"), type=Study)
+        return convert(msgspec.json.decode(Path(name).read_text("utf-8-sig")), Study)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UrchinError(f"{name} is not a study: {str(error).replace('$.', '')}. Correct the file.") from error

@@ -3,18 +3,20 @@
 import itertools
 from dataclasses import dataclass, field
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-
-from urchin.scaling.bfgs import Minima, minimise
+import optax
+import optimistix
+from jaxtyping import Array
 
 DELTA = 1e-3
 STARTS = np.array(list(itertools.product(*[range(0, 26, 5)] * 2, np.linspace(-1, 1, 5), *[np.linspace(0, 2, 5)] * 2)))
 """Chinchilla's 4,500 starts for (ln A, ln B, ln E, a, b)."""
-
-AIM, CONVERGED = 1e-9, 1e-6
-"""The gradient at which a descent stops, and the largest at which rounding may stop it. One outlier pulls by DELTA."""
-BLOCK = 2**15
-"""Residuals computed at once: few enough to stay in the processor's cache."""
+DESCENTS = 200
+"""How many of them, those that fit best, BFGS descends from."""
+CONVERGED = 1e-6
+"""The largest gradient at which a fit has converged. One outlier pulls by DELTA."""
 
 
 @dataclass(frozen=True)
@@ -66,72 +68,55 @@ def determines_surface(params: np.ndarray, tokens: np.ndarray) -> bool:
 
 
 def fit_surface(params: np.ndarray, tokens: np.ndarray, loss: np.ndarray, resamples: int = 0, seed: int = 0) -> Surface:
-    """The best fit from all of Chinchilla's starts. Each bootstrap fit resamples the runs and starts from it."""
-    runs = _Runs(params, tokens, loss)
-    ended = runs.descend(runs.centred(STARTS))
-    best = ended.values.argmin()
-    values = {name: float(value[0]) for name, value in runs.named(ended.points[[best]]).items()}
-    alpha = values.pop("alpha") if values["a"] > 0 and values["b"] > 0 else None
-    values.pop("alpha", None)
-
-    counts = np.random.default_rng(seed).multinomial(len(loss), np.full(len(loss), 1 / len(loss)), resamples)
-    refits = runs.descend(np.tile(ended.points[best], (resamples, 1)), counts)
-    converged = refits.points[np.abs(refits.gradients).max(1) <= CONVERGED]
-    with np.errstate(all="ignore"):
-        intervals = {
-            name: Interval(*map(float, (*np.percentile(sample, [2.5, 97.5]), sample.std(ddof=1))))
-            for name, sample in runs.named(converged).items()
-            if len(sample) > 1
-        }
-    objective = float(ended.values[best])
+    """The best fit from Chinchilla's starts. Each bootstrap fit resamples the runs and starts from it."""
+    logs, once = np.log([params, tokens]), np.ones(len(loss))
+    centre = logs.mean(1)  # centred logarithms part each coefficient from its exponent
+    runs = logs - centre[:, None], np.log(loss)
+    starts = np.hstack([STARTS[:, :2] - STARTS[:, 3:] * centre, STARTS[:, 2:]])
+    resampled = np.random.default_rng(seed).multinomial(len(loss), once / len(loss), resamples).astype(float)
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+        promising = np.argsort(jax.jit(jax.vmap(_huber, (0, None)))(starts, (*runs, once)))[:DESCENTS]
+        ends = jax.device_get([_descend(start, (*runs, once)) for start in starts[promising]])
+        best, objective, _ = min(ends, key=lambda end: np.nan_to_num(end[1], nan=np.inf))
+        refits = jax.device_get([_descend(best, (*runs, counts)) for counts in resampled])
+    converged = [_named(point, centre) for point, _, gradient in refits if gradient <= CONVERGED]
+    values = _named(best, centre)
+    intervals = {name: _interval([fit[name] for fit in converged]) for name in values if len(converged) > 1}
+    alpha = values.pop("alpha")
     return Surface(
-        **values, alpha=alpha, objective=objective, resamples=resamples, converged=len(converged), intervals=intervals
+        **values,
+        alpha=alpha if values["a"] > 0 and values["b"] > 0 else None,
+        objective=float(objective),
+        resamples=resamples,
+        converged=len(converged),
+        intervals=intervals,
     )
 
 
-class _Runs:
-    """The objective. Its logarithms are centred, which parts each coefficient from its exponent."""
+def _huber(point: Array, runs: tuple[Array, Array, Array]) -> Array:
+    """`runs` is the centred (ln N, ln D), ln L, and how often each run counts."""
+    logs, log_loss, counts = runs
+    predicted = jnp.exp(point[:2, None] - point[3:, None] * logs).sum(0) + jnp.exp(point[2])
+    return counts @ optax.huber_loss(jnp.log(predicted), log_loss, delta=DELTA)
 
-    def __init__(self, params: np.ndarray, tokens: np.ndarray, loss: np.ndarray) -> None:
-        logs = np.log([params, tokens])
-        self.centre, self.log_loss = logs.mean(1), np.log(loss)
-        self.by_size, self.by_tokens = (np.stack([np.ones_like(x), x.mean() - x]) for x in logs)
 
-    def centred(self, points: np.ndarray) -> np.ndarray:
-        return np.hstack([points[:, :2] - points[:, 3:] * self.centre, points[:, 2:]])
+@jax.jit
+def _descend(start: Array, runs: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    """Where BFGS ends, and the objective and the largest entry of its gradient there."""
+    solver = optimistix.BFGS(rtol=1e-10, atol=1e-10)
+    end = optimistix.minimise(lambda *at: _huber(*at) / DELTA, solver, start, runs, max_steps=2000, throw=False).value
+    value, gradient = jax.value_and_grad(_huber)(end, runs)
+    return end, value, jnp.abs(gradient).max()
 
-    def named(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        a, b = points[:, 3:].T
-        with np.errstate(all="ignore"):
-            scales = np.exp(points[:, :2] + points[:, 3:] * self.centre).T
-            return {"E": np.exp(points[:, 2]), "A": scales[0], "B": scales[1], "a": a, "b": b, "alpha": b / (a + b)}
 
-    def descend(self, starts: np.ndarray, counts: np.ndarray | None = None) -> Minima:
-        """`counts` says, for each start, how often each run counts."""
+@np.errstate(all="ignore")
+def _named(point: np.ndarray, centre: np.ndarray) -> dict[str, float]:
+    (scale_a, scale_b), (a, b) = np.exp(point[:2] + point[3:] * centre), point[3:]
+    values = {"E": np.exp(point[2]), "A": scale_a, "B": scale_b, "a": a, "b": b, "alpha": b / (a + b)}
+    return {name: float(value) for name, value in values.items()}
 
-        def objective(points: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            values, gradients = np.empty(len(points)), np.empty_like(points)
-            stride = max(1, BLOCK // len(self.log_loss))
-            for at in range(0, len(points), stride):
-                rows = slice(at, at + stride)
-                values[rows], gradients[rows] = self._huber(
-                    points[rows], None if counts is None else counts[start[rows]]
-                )
-            return values, gradients
 
-        with np.errstate(all="ignore"):  # a trial step may overflow, and the line search then shortens it
-            return minimise(objective, starts, AIM)
-
-    def _huber(self, points: np.ndarray, counts: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        size, tokens = np.exp(points[:, [0, 3]] @ self.by_size), np.exp(points[:, [1, 4]] @ self.by_tokens)
-        floor = np.exp(points[:, 2])
-        predicted = size + tokens + floor[:, None]
-        residual = np.log(predicted) - self.log_loss
-        clipped = residual.clip(-DELTA, DELTA)
-        pull = clipped if counts is None else clipped * counts
-        values = np.vecdot(pull, residual) - np.vecdot(pull, clipped) / 2
-        pull = pull / predicted
-        gradients = np.empty_like(points)
-        gradients[:, [0, 3]], gradients[:, [1, 4]] = (pull * size) @ self.by_size.T, (pull * tokens) @ self.by_tokens.T
-        gradients[:, 2] = pull.sum(1) * floor
-        return values, gradients
+@np.errstate(all="ignore")
+def _interval(sample: list[float]) -> Interval:
+    low, high = np.percentile(sample, [2.5, 97.5]).tolist()
+    return Interval(low, high, float(np.std(sample, ddof=1)))

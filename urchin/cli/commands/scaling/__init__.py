@@ -27,7 +27,7 @@ class StudyOptions:
         data: The training text. By default the study's own, if it names any.
         dev: The text to score. By default it is set aside from --data.
         tokenizer: Use this tokenizer instead of training one.
-        arms: Of spikegpt, rwkv, transformer and urchin.
+        arms: Of spikegpt, rwkv, transformer, urchin, flagship, gru, and the tag of any imported model config.
         budgets: FLOPs, such as 1e12,1e13.
         widths: At every budget. By default, five around a guess.
         seeds: Train the grid once with each.

@@ -24,7 +24,7 @@ def main(
     study = options.build()
     tokens = study.source.tokens if study.source else None
     if options.data:
-        from urchin.experiments.scaling import prepare_text
+        from urchin.scaling.folder import prepare_text
 
         text = prepare_text(study, options.data, options.dev, options.tokenizer)
         study, tokens = study.changed(vocab_size=text.tokenizer.vocab_size), text.tokens

@@ -20,7 +20,7 @@ def main(
         cell: Train only this cell of the plan, for a job array.
         devices: Share each batch among this many.
     """
-    from urchin.experiments.scaling import open_study, prepare_text
+    from urchin.scaling.folder import open_study, prepare_text
     from urchin.training import Placement
 
     placement, study = Placement(devices), options.build()

@@ -25,18 +25,17 @@ from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import DivergedError, UrchinError
 from urchin.experiments.language import train_language_model
-from urchin.experiments.presets import TrainConfig
 from urchin.runs.files import read_json, write_json
 from urchin.runs.language import load_text_model
+from urchin.scaling.cells import loss_in_windows, training_of
 from urchin.scaling.fits import StudyFit, fit_study
 from urchin.scaling.plan import Cell, grid_cells, pilot_cells, plan, require_text
 from urchin.scaling.prediction import Prediction, predict
 from urchin.scaling.rates import RateLaw, fit_pilot, tuned_rates
 from urchin.scaling.report import write_report
-from urchin.scaling.study import Arm, Study
+from urchin.scaling.study import Study
 from urchin.scaling.tables import read_pilot, read_runs
-from urchin.scaling.validation import loss_in_windows
-from urchin.training import ObjectiveConfig, Placement
+from urchin.training import Placement
 
 MAY_CHANGE = ("arms", "budgets", "seeds", "pilot", "held_back", "rates", "source", "flops_per_second")
 """These only choose cells, so a study can grow in its folder."""
@@ -108,7 +107,7 @@ class StudyFolder:
 
     def train_pilots(self) -> None:
         """Tune each arm's learning rates."""
-        cells = [cell for arm in self.study.arms for cell in pilot_cells(self.study, arm)]
+        cells = pilot_cells(self.study, *self.study.arms)
         self._train(cells)
         self._write_table("pilot.csv", self._rows(cells))
 
@@ -146,7 +145,7 @@ class StudyFolder:
         if not rows:
             raise UrchinError(f"Every cell in {self.path} diverged. Lower the study's rates, or give it a pilot.")
         self._write_table("runs.csv", rows)
-        piloted = self._rows([cell for arm in self.study.arms for cell in pilot_cells(self.study, arm)])
+        piloted = self._rows(pilot_cells(self.study, *self.study.arms))
         write_atomically(self.path / "metrics.jsonl", msgspec.json.Encoder().encode_lines(piloted + rows))
         runs, pilot = read_runs(self.path / "runs.csv"), read_pilot(self.path / "pilot.csv") if piloted else None
         fit = fit_study(runs, pilot)
@@ -154,7 +153,7 @@ class StudyFolder:
         write_report(self.path / "report.html", fit, runs, pilot)
         return fit
 
-    def _rates(self, arm: Arm) -> RateLaw:
+    def _rates(self, arm: str) -> RateLaw:
         if self.study.pilot is None:
             return self.study.rates
         rows = self._rows(pilot_cells(self.study, arm))
@@ -166,16 +165,16 @@ class StudyFolder:
             )
         return rates
 
-    def _grid(self, arm: Arm) -> list[Cell]:
+    def _grid(self, arm: str) -> list[Cell]:
         return grid_cells(self.study, arm, self._rates(arm))
 
-    def _held_back(self, arm: Arm) -> list[Cell]:
+    def _held_back(self, arm: str) -> list[Cell]:
         said = self._prediction(arm)
         if said is None and self.study.held_back:
             _say(f"{arm} has no held-back run: fewer than two of its budgets have an inner minimum.")
         return [] if said is None else [said.cell(self.study)]
 
-    def _prediction(self, arm: Arm) -> Prediction | None:
+    def _prediction(self, arm: str) -> Prediction | None:
         if (flops := self.study.held_back) is None:
             return None
         path = self.path / "predictions" / f"{arm}-{flops:g}.json"
@@ -209,10 +208,9 @@ class StudyFolder:
         if cell.role == "pilot":
             return read_json(run / "summary.json", dict)["dev_nats_per_token"]
         if not (path := run / "loss_in_windows.json").exists():
-            text, rows = tokenize(self.text.dev, self.text.tokenizer), study.batch_size // study.accumulate
-            model = load_text_model(run).model
-            write_json(path, loss_in_windows(model, text, study.length, study.stride or study.length, rows))
-        return read_json(path, float | None)
+            model, text = load_text_model(run).model, tokenize(self.text.dev, self.text.tokenizer)
+            write_json(path, loss_in_windows(model, text, study.length, study.stride or study.length))
+        return read_json(path)
 
     def _run(self, cell: Cell) -> Path:
         return self.path / "cells" / cell.name
@@ -244,21 +242,6 @@ class StudyFolder:
         if rows:
             columns = list(max(rows, key=len))
             write_csv(self.path / name, columns, ([row.get(column) for column in columns] for row in rows))
-
-
-def training_of(study: Study, cell: Cell) -> TrainConfig:
-    """How a cell trains: serially, with the exact loss. URCHIN keeps its penalties on firing rate and branching."""
-    penalties = {"rate_penalty": 10.0, "branching_penalty": 0.1} if cell.arm == "urchin" else {}
-    return TrainConfig(
-        model=cell.model,
-        objective=msgspec.structs.replace(ObjectiveConfig(products=study.precision), **penalties),
-        optimiser=msgspec.structs.replace(study.optimiser, rate=cell.rate, warmup_steps=cell.warmup_steps),
-        batch_size=study.batch_size,
-        length=study.length,
-        accumulate=study.accumulate,
-        tokens=cell.tokens,
-        seed=cell.seed,
-    )
 
 
 def _say(line: str) -> None:
