@@ -55,7 +55,7 @@ class Trace(NamedTuple):
     @classmethod
     def of(cls, state: RegionState, spikes: Array, voltage: Array, named: dict[str, Array]) -> "Trace":
         """What `Region.respond` returned, with the variables of `state` told from the further outputs."""
-        outputs = {name: value for name, value in named.items() if name not in state.variables or name == "gate"}
+        outputs = {name: value for name, value in named.items() if name not in state.variables}
         return cls(spikes, voltage, {name: named[name] for name in state.variables}, outputs)
 
     def unpadded(self, valid: Array | None) -> "Trace":

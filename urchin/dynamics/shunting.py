@@ -28,13 +28,12 @@ class ShuntingNeuron(Neuron):
     surrogate: Surrogate = eqx.field(static=True, default=fast_sigmoid)
 
     def rest(self) -> Variables:
-        return {"membrane": jnp.zeros_like(self.threshold), "gate": jnp.zeros_like(self.threshold)}
+        return {"membrane": jnp.zeros_like(self.threshold)}
 
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         charge, shunt, gate = jnp.split(current, 3, axis=-1)
         keep = leak(self.tau + shunt)
         membrane = past.membrane(keep, (1 - keep) * charge)
-        past.gate(0.0, gate)
         return spike(membrane - self.threshold, self.surrogate), membrane, {"gate": gate}
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:

@@ -22,9 +22,6 @@ def einsum(subscripts: str, left: Array, right: Array, precision: Precision = "f
     return jnp.einsum(subscripts, *factors, preferred_element_type=jnp.float32).astype(jnp.result_type(left, right))
 
 
-product = einsum
-
-
 def project(
     x: Float[Array, "*rows inputs"], weight: Float[Array, "inputs outputs"], precision: Precision = "float32"
 ) -> Float[Array, "*rows outputs"]:
