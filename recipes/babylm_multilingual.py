@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from urchin.babylm import MULTILINGUAL, mix_text, write_submission
+import urchin
+from urchin import babylm
 from urchin.cli import run_command
 from urchin.cli.commands.multilingual.train import Shares
 from urchin.cli.options import Count
-from urchin.cli.training import TrainingOptions, finish
-from urchin.data.tokenizer import load_tokenizer
+from urchin.cli.training import TrainingOptions
 from urchin.data.tracks import TRACKS
-from urchin.experiments.language import train_language_model
-from urchin.runs.loading import load
 
 
 def main(
@@ -30,27 +28,36 @@ def main(
         words: A smaller budget than the track's 100M words.
         out: The run folder. The same command again resumes it.
     """
-    placement, config = training.placement(), training.config()
-    suite = training.eval_data and MULTILINGUAL.require_data(training.eval_data)
+    preset, rules = training.config(), TRACKS["multilingual"]
+    if training.eval_data:
+        babylm.MULTILINGUAL.require_data(training.eval_data)  # a wrong path should show before training, not after it
 
-    # Each language gets its share of the budget, and a word costs one over its language's byte premium.
-    text = mix_text(data, shares, words)
+    # Corpus: each language gets its share of the budget, and a word costs one over its language's byte premium.
+    text = babylm.mix_text(data, shares, words)
+    train, held_out = urchin.hold_out(text.train, text.dev, rules)
 
-    # One tokenizer learns the mix, then the model does. Checkpoints are kept by words seen.
-    tokenizer = training.tokenizer and load_tokenizer(training.tokenizer)
-    run = train_language_model(
-        out,
-        text.train,
-        text.dev,
-        config,
-        tokenizer=tokenizer,
-        track=TRACKS["multilingual"],
-        official=text.official,
-        placement=placement,
+    # Tokenizer: lossless BPE, fitted on the training text alone.
+    if training.tokenizer:
+        tokenizer = urchin.load_tokenizer(training.tokenizer)
+    else:
+        tokenizer = urchin.train_tokenizer(train, preset.model.vocab_size)
+
+    # Model, objective and optimiser: the preset's, after --set. Put your own here, subclasses included.
+    model = preset.model
+    objective = preset.objective
+    optimiser = preset.optimiser
+    config = preset.with_settings({"model": model, "objective": objective, "optimiser": optimiser})
+
+    # Training. Checkpoints are kept by words seen.
+    placement = training.placement()
+    lm = urchin.pretrain(
+        config, train, held_out, tokenizer, out=out, track=rules, official=text.official, placement=placement
     )
 
-    # Zero-shot ranking, MECO, fine-tuning and tagging, then the two submission files.
-    finish(run, lambda path, data: write_submission(load(path), MULTILINGUAL, data), suite)
+    # Evaluation: every task that has data, beside the published baselines, and the files for the leaderboard.
+    if training.eval_data:
+        print(babylm.write_submission(lm, babylm.MULTILINGUAL, training.eval_data), end="\n\n")
+    print(f"The report is {urchin.write_report(lm)}.")
 
 
 if __name__ == "__main__":

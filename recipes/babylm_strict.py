@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
-from urchin.babylm import STRICT
+import urchin
+from urchin import babylm
 from urchin.cli import run_command
-from urchin.cli.training import TrainingOptions, finish
-from urchin.experiments.evaluation import evaluate_run
-from urchin.experiments.strict import DEMO_SETTINGS, train_strict
+from urchin.cli.training import TrainingOptions
+from urchin.data.tracks import TRACKS
+from urchin.experiments.presets import DEMO_SETTINGS
 
 
 def main(
@@ -28,15 +29,37 @@ def main(
         dev: The text to score. By default it is set aside from the training text.
         out: The run folder. By default, runs/demo or runs/TRACK.
     """
-    placement, config = training.placement(), training.config(DEMO_SETTINGS if demo else None)
+    preset, rules = training.config(DEMO_SETTINGS if demo else None), TRACKS[track]
+    out = out or Path("runs", "demo" if demo else track)
     if training.eval_data:
-        STRICT.require_data(training.eval_data)  # a wrong path should show before training, not after it
+        babylm.STRICT.require_data(training.eval_data)  # a wrong path should show before training, not after it
 
-    # Dev text is set aside, a tokenizer learns the rest, then the model does. Checkpoints are kept by words seen.
-    run = train_strict(out, config, track, data, dev, demo, training.tokenizer, placement)
+    # Corpus: dev text is kept out of the training text, which is trimmed to the track's budget.
+    text = babylm.strict_text(track, data, dev, demo)
+    train, held_out = urchin.hold_out(text.train, text.dev, rules)
 
-    # Every task that has data, beside the published baselines, and the submission file.
-    finish(run, evaluate_run, training.eval_data)
+    # Tokenizer: lossless BPE, fitted on the training text alone.
+    if training.tokenizer:
+        tokenizer = urchin.load_tokenizer(training.tokenizer)
+    else:
+        tokenizer = urchin.train_tokenizer(train, preset.model.vocab_size)
+
+    # Model, objective and optimiser: the preset's, after --set. Put your own here, subclasses included.
+    model = preset.model
+    objective = preset.objective
+    optimiser = preset.optimiser
+    config = preset.with_settings({"model": model, "objective": objective, "optimiser": optimiser})
+
+    # Training. Checkpoints are kept by words seen.
+    placement = training.placement()
+    lm = urchin.pretrain(
+        config, train, held_out, tokenizer, out=out, track=rules, official=text.official, placement=placement
+    )
+
+    # Evaluation: every task that has data, beside the published baselines, and the files for the leaderboard.
+    if training.eval_data:
+        print(babylm.write_submission(lm, babylm.STRICT, training.eval_data), end="\n\n")
+    print(f"The report is {urchin.write_report(lm)}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The Multilingual track's training text, from a folder or from the organisers."""
+"""A track's training text, from a folder or from the organisers."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from urchin.babylm.multilingual import LANGUAGES
 from urchin.data.corpus import Corpus, open_corpus
+from urchin.data.demo import demo_corpus
 from urchin.data.tracks import TRACKS, mix
 from urchin.errors import UrchinError
 
@@ -13,11 +14,20 @@ TRACK = TRACKS["multilingual"]
 
 
 class Text(NamedTuple):
-    """The mixed training text, the dev text if the folder has any, and whether the corpora are the track's own."""
+    """The training text, the dev text if there is any, and whether the corpora are the track's own."""
 
     train: Corpus
     dev: Corpus | None
     official: bool
+
+
+def strict_text(track: str, data: Path | None = None, dev: Path | None = None, demo: bool = False) -> Text:
+    """The text at `data`, the demo's, or else the track's own corpus, which is downloaded."""
+    if data and demo:
+        raise UrchinError("Give --data or --demo, not both.")
+    held_out = None if dev is None else open_corpus(dev)
+    text = demo_corpus() if demo else open_corpus(data) if data else TRACKS[track].official_corpus()
+    return Text(text, held_out, not (demo or data))
 
 
 def mix_text(data: str | Path | None, shares: Mapping[str, float] | None = None, words: int | None = None) -> Text:

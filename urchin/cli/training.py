@@ -1,18 +1,18 @@
 """The options of every command that trains a language model."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
+import urchin
 from urchin.cli.options import Count, Positive, Seed, Settings, given
 from urchin.errors import UrchinError
 
 if TYPE_CHECKING:
+    from urchin.babylm.corpora import Text
     from urchin.experiments.presets import TrainConfig
-    from urchin.runs.folder import Run
     from urchin.training import Placement
 
 
@@ -68,25 +68,30 @@ class TrainingOptions:
 
         return Placement(self.devices or (jax.device_count() if self.distributed else 1))
 
+    def train(self, out: Path, config: "TrainConfig", text: "Text", track: str) -> None:
+        """The rest of a command: train, evaluate, write the report, and print the main figures."""
+        from urchin.data.tracks import TRACKS
+        from urchin.training.devices import is_first_host
 
-def finish(run: "Run", evaluate: Callable[[Path, Path], object], data: Path | None) -> None:
-    """On the first host: evaluate the run if there is `data`, write its report, and print its main figures."""
-    from urchin.analysis.report import write_report
-    from urchin.training.devices import is_first_host
-
-    if not is_first_host():
-        return
-    if data:
-        print(evaluate(run.path, data), end="\n\n")
-    write_report(run)
-    summary = run.summary()
-    lossy = "" if summary["lossless_tokenizer"] else " (flattered by a lossy tokenizer)"
-    print(
-        f"Dev text: {summary['dev_bits_per_byte']:.4f} bits per byte{lossy}, "
-        f"{summary['dev_nats_per_token']:.4f} nats per token.\n"
-        f"{summary['parameters']:,} parameters, {summary['tokens']:,} tokens "
-        f"at {summary['tokens_per_second']:,.0f} a second.",
-        *summary["notes"],
-        f"The run is in {run.path}. Open report.html there.",
-        sep="\n",
-    )
+        babylm, tokenizer = urchin.babylm, self.tokenizer and urchin.load_tokenizer(self.tokenizer)
+        suite = babylm.MULTILINGUAL if track == "multilingual" else babylm.STRICT
+        if self.eval_data:
+            suite.require_data(self.eval_data)
+        options = {"tokenizer": tokenizer, "track": TRACKS[track], "official": text.official}
+        run = urchin.train_language_model(out, text.train, text.dev, config, placement=self.placement(), **options)
+        if not is_first_host():
+            return
+        if self.eval_data:
+            print(babylm.write_submission(urchin.load(run.path), suite, self.eval_data), end="\n\n")
+        urchin.write_report(run)
+        summary = run.summary()
+        lossy = "" if summary["lossless_tokenizer"] else " (flattered by a lossy tokenizer)"
+        print(
+            f"Dev text: {summary['dev_bits_per_byte']:.4f} bits per byte{lossy}, "
+            f"{summary['dev_nats_per_token']:.4f} nats per token.\n"
+            f"{summary['parameters']:,} parameters, {summary['tokens']:,} tokens "
+            f"at {summary['tokens_per_second']:,.0f} a second.",
+            *summary["notes"],
+            f"The run is in {run.path}. Open report.html there.",
+            sep="\n",
+        )

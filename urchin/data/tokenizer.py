@@ -35,6 +35,8 @@ class Tokenizer(abc.ABC):
     """The id that ends every line, and that starts every scored text or prompt."""
     unknown: int | None
     """The id of text that the vocabulary cannot spell, if there is one."""
+    learned_from: tuple[str, int] | None = None
+    """The corpus's fingerprint and the size asked for, if `train_tokenizer` made it."""
 
     @cached_property
     def fingerprint(self) -> str:

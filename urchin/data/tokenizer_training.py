@@ -43,7 +43,9 @@ def train_tokenizer(corpus: Corpus, vocab_size: int = 16_384) -> Tokenizer:
             f"to {LARGEST_VOCABULARY:,}, not {vocab_size}."
         )
     name = f"tokenizers/{corpus.fingerprint[:32]}-{vocab_size}-{_RECIPE}"
-    return SentencePieceTokenizer(bytes(cached(name, lambda: [_train(_count_words(corpus), vocab_size)])))
+    tokenizer = SentencePieceTokenizer(bytes(cached(name, lambda: [_train(_count_words(corpus), vocab_size)])))
+    tokenizer.learned_from = corpus.fingerprint, vocab_size
+    return tokenizer
 
 
 def _count_words(corpus: Corpus) -> Counter[str]:

@@ -1,7 +1,9 @@
 """Train a language model on a corpus, score it on dev text, and leave a run folder."""
 
+import dataclasses
 import math
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +51,40 @@ class Plan(NamedTuple):
     steps: int
 
 
+def pretrain(
+    config: TrainConfig,
+    train: Corpus,
+    dev: Corpus | None = None,
+    tokenizer: Tokenizer | None = None,
+    *,
+    out: str | Path | None = None,
+    track: Track | None = None,
+    official: bool = False,
+    callbacks: Sequence[Callback] = (),
+    placement: Placement = Placement(),
+) -> TextModel:
+    """Train a language model and score it on dev text. The same call again resumes it, or returns it once finished.
+
+    Args:
+        config: The architecture, anyone's, and how it trains: a preset, or one changed with `with_settings`.
+        train: The training text. Whatever is also dev text is left out, unless there is nothing else.
+        dev: The text to score. By default it is set aside from `train` before anything is fitted.
+        tokenizer: By default a lossless BPE tokenizer is trained on the training text.
+        out: The run folder. Without one, only the model is kept.
+        track: A BabyLM track. Text up to 5% over its budget is trimmed, checkpoints are kept by words seen, and the
+            summary's `notes` list every departure from its rules.
+        official: Whether `train` is that track's own corpus.
+        callbacks: Each gets the step and the row whenever metrics are logged.
+        placement: The devices to train on.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"track": track, "official": official, "callbacks": callbacks, "placement": placement}
+        lm = language.load_text_model(
+            train_language_model(out or scratch, train, dev, config, tokenizer=tokenizer, **options).path
+        )
+    return lm if out else dataclasses.replace(lm, checkpoints={}, run=None)
+
+
 def train_language_model(
     out: str | Path,
     train: Corpus,
@@ -61,30 +97,16 @@ def train_language_model(
     callbacks: Sequence[Callback] = (),
     placement: Placement = Placement(),
 ) -> Run:
-    """Train in the folder `out`, or resume there, and write the summary. A finished run is returned as it is.
-
-    Args:
-        out: A new folder, or one that this same call was training in.
-        train: The training text.
-        dev: The text to score. By default it is set aside from `train` before anything is fitted. A file that is in
-            both is not trained on, unless there is no other.
-        config: A preset, or one changed with `with_settings`.
-        tokenizer: By default a lossless BPE tokenizer is trained on the training text.
-        track: A BabyLM track. Text up to 5% over its budget is trimmed, checkpoints are kept by words seen, and the
-            summary's `notes` list every departure from its rules.
-        official: Whether `train` is that track's own corpus.
-        callbacks: Each gets the step and the row whenever metrics are logged.
-        placement: The devices to train on.
-    """
+    """`pretrain` in the folder `out`, returning that folder and not its model."""
     config = config.with_settings({})
     if config.batch_size % (config.accumulate * placement.devices):
         raise UrchinError(
             f"A batch of {config.batch_size} rows does not divide among {placement.devices} device(s) and "
             f"{config.accumulate} accumulated part(s). Change batch_size."
         )
-    train, dev, notes = _keep_apart(train, dev)
-    if track is not None:
-        train = track.trim(train)
+    train, dev, overlap = _keep_apart(train, dev, track)
+    if tokenizer is not None and tokenizer.learned_from == (train.fingerprint, config.model.vocab_size):
+        tokenizer = None  # it is the default one
     request = Request(
         config,
         None if track is None else track.name,
@@ -113,7 +135,7 @@ def train_language_model(
         rules = {"track": None, "within_budget": None, "notes": []}
         if track is not None:
             rules = track.figures(train, steps / per_epoch, official=official, given_tokenizer=not own_tokenizer)
-        notes += rules["notes"]
+        notes = overlap + rules["notes"]
         _say(*notes)
         fitted = fit(
             run,
@@ -143,6 +165,11 @@ def train_language_model(
         }
         run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
     return run
+
+
+def hold_out(text: Corpus, dev: Corpus | None = None, track: Track | None = None) -> tuple[Corpus, Corpus]:
+    """The training and dev text that `pretrain` makes of these, for fitting a tokenizer on the first."""
+    return _keep_apart(text, dev, track)[:2]
 
 
 def plan_training(config: TrainConfig, model: ModelConfig, counts: np.ndarray) -> Plan:
@@ -177,14 +204,15 @@ def _claim_on_first_host(out: str | Path, request: Request) -> Iterator[Run]:
         yield Run.open(out)
 
 
-def _keep_apart(train: Corpus, dev: Corpus | None) -> tuple[Corpus, Corpus, list[str]]:
+def _keep_apart(text: Corpus, dev: Corpus | None, track: Track | None) -> tuple[Corpus, Corpus, list[str]]:
+    notes = []
     if dev is None:
-        return *train.split_dev(), []
-    rest = train.without(dev)
-    if not rest.files:
-        return train, dev, ["The dev text holds all the training text, so its score says nothing about new text."]
-    shared = train.words - rest.words
-    return rest, dev, [f"{shared:,} words of the training text are dev text, and were left out."] if shared else []
+        train, dev = text.split_dev()
+    elif not (train := text.without(dev)).files:
+        train, notes = text, ["The dev text holds all the training text, so its score says nothing about new text."]
+    elif shared := text.words - train.words:
+        notes = [f"{shared:,} words of the training text are dev text, and were left out."]
+    return train if track is None else track.trim(train), dev, notes
 
 
 def _dev_figures(trained: TextModel, dev: TokenStream) -> dict[str, Any]:

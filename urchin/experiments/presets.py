@@ -86,3 +86,6 @@ PRESETS: dict[str, TrainConfig] = {
 """`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.
 `flagship` is a better spiking model of that size, and `gru` trains as it does. The other architectures have about as
 many parameters, and learning rates that are not tuned."""
+
+DEMO_SETTINGS = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8}
+"""What suits the small text of `--demo`."""

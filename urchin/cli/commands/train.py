@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Literal
 
-from urchin.cli.training import TrainingOptions, finish
-from urchin.errors import UrchinError
+from urchin.cli.training import TrainingOptions
 
 
 def main(
@@ -23,16 +22,8 @@ def main(
         dev: The text to score. By default it is set aside from the training text.
         out: The run folder. By default, runs/demo or runs/TRACK.
     """
-    if data and demo:
-        raise UrchinError("Give --data or --demo, not both.")
-    placement = training.placement()
+    from urchin.babylm import strict_text
+    from urchin.experiments.presets import DEMO_SETTINGS
 
-    from urchin.babylm import STRICT
-    from urchin.experiments.evaluation import evaluate_run
-    from urchin.experiments.strict import DEMO_SETTINGS, train_strict
-
-    config = training.config(DEMO_SETTINGS if demo else None)
-    if training.eval_data:
-        STRICT.require_data(training.eval_data)
-    run = train_strict(out, config, track, data, dev, demo, training.tokenizer, placement)
-    finish(run, evaluate_run, training.eval_data)
+    out, config = out or Path("runs", "demo" if demo else track), training.config(DEMO_SETTINGS if demo else None)
+    training.train(out, config, strict_text(track, data, dev, demo), track)

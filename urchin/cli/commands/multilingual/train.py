@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Annotated
 
 from urchin.cli.options import Count, parsed_by
-from urchin.cli.training import TrainingOptions, finish
+from urchin.cli.training import TrainingOptions
 
 
 def _shares(text: str) -> dict[str, float]:
@@ -36,27 +36,6 @@ def main(
         words: A smaller budget than the track's 100M words.
         out: The run folder. The same command again resumes it.
     """
-    from urchin.babylm import MULTILINGUAL, mix_text, write_submission
-    from urchin.data.tokenizer import load_tokenizer
-    from urchin.data.tracks import TRACKS
-    from urchin.experiments.language import train_language_model
-    from urchin.runs.loading import load
+    from urchin.babylm import mix_text
 
-    placement, config = training.placement(), training.config()
-    suite = training.eval_data and MULTILINGUAL.require_data(training.eval_data)
-    text = mix_text(data, shares, words)
-    tokenizer = training.tokenizer and load_tokenizer(training.tokenizer)
-    finish(
-        train_language_model(
-            out,
-            text.train,
-            text.dev,
-            config,
-            tokenizer=tokenizer,
-            track=TRACKS["multilingual"],
-            official=text.official,
-            placement=placement,
-        ),
-        lambda path, data: write_submission(load(path), MULTILINGUAL, data),
-        suite,
-    )
+    training.train(out, training.config(), mix_text(data, shares, words), "multilingual")
