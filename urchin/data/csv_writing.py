@@ -8,14 +8,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from urchin.data.atomic import write_atomically
 from urchin.data.numerals import read_number
+from urchin.data.outputs import write_output
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 
 
 def write_csv(path: str | Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Writes UTF-8 CSV atomically. None and NaN become empty cells.
+    """Write `csv_text` through `write_output`, so that no file of the user's is replaced."""
+    write_output(path, csv_text(columns, rows))
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A table as CSV. None and NaN become empty cells.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left as they are.
     """
@@ -23,7 +28,7 @@ def write_csv(path: str | Path, columns: Sequence[str], rows: Iterable[Sequence[
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))
     writer.writerows(map(_cell, row) for row in rows)
-    write_atomically(path, text.getvalue())
+    return text.getvalue()
 
 
 def _cell(value: Any) -> str:
