@@ -1,11 +1,14 @@
 """The command line. Commands import JAX only once they run, so `--help` is quick."""
 
+import gc
 import importlib
+import io
 import logging
 import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -13,6 +16,8 @@ from typing import Annotated, NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from urchin.cli import commands
+from urchin.cli.compiled import keeping_compiled_programs
+from urchin.cli.stopping import stopping_on_signals
 from urchin.errors import UrchinError
 
 _new_app = partial(
@@ -28,10 +33,9 @@ _new_app = partial(
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run `urchin COMMAND ...`."""
-    words = sys.argv[1:] if argv is None else argv
     app = _new_app(name="urchin", help="Train, score and inspect spiking language models.")
-    _add_commands(app, commands.__name__, words)
-    _launch(app, words)
+    _add_commands(app, commands.__name__, sys.argv[1:] if argv is None else argv)
+    _launch(app, argv)
 
 
 def run_command(command: Callable[..., None], argv: Sequence[str] | None = None) -> None:
@@ -40,7 +44,7 @@ def run_command(command: Callable[..., None], argv: Sequence[str] | None = None)
     Its keyword-only parameters become options and its docstring the help. It gets `--import`, and a user's mistake
     ends in a message, not a traceback. `urchin.cli.options` and `urchin.cli.training` have options to share.
     """
-    _launch(_new_app(default_command=command), sys.argv[1:] if argv is None else argv)
+    _launch(_new_app(default_command=command), argv)
 
 
 def _add_commands(app: App, package: str, words: Sequence[str]) -> None:
@@ -54,7 +58,28 @@ def _add_commands(app: App, package: str, words: Sequence[str]) -> None:
             _add_commands(app.command(_new_app(name=name, help=module.__doc__)), module.__name__, words[1:])
 
 
-def _launch(app: App, words: Sequence[str]) -> None:
+def _launch(app: App, argv: Sequence[str] | None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file or a pipe gets UTF-8, whatever the system's code page.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    if argv is None:
+        gc.set_threshold(50_000)  # Imports make many objects and little garbage.
+    command, modules = _parse(app, sys.argv[1:] if argv is None else argv)
+    signals: list[int] = []
+    try:
+        with stopping_on_signals(signals):
+            _execute(command, modules)
+    except KeyboardInterrupt as interrupt:
+        print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
+        if signals and argv is None:
+            # XLA may still be compiling in another thread, which would crash Python's own shutdown.
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(128 + signals[0])
+        raise SystemExit(128 + signals[0] if signals else 130) from None
+
+
+def _parse(app: App, words: Sequence[str]) -> tuple[Callable[[], None], Sequence[str]]:
     try:
         # `--import` may stand anywhere, so it is taken out first. No word can be NUL, so `--` passes through.
         first = _new_app(default_command=_split_imports, help_flags=(), end_of_options_delimiter="\0")
@@ -67,7 +92,7 @@ def _launch(app: App, words: Sequence[str]) -> None:
     if command == app.help_print:
         app.help_print(bound.arguments["tokens"])
         sys.exit(0) if set(words) & set(app.help_flags) else _fail("Name a command.", 2)
-    _execute(partial(command, *bound.args, **bound.kwargs), modules)
+    return partial(command, *bound.args, **bound.kwargs), modules
 
 
 def _split_imports(
@@ -80,10 +105,11 @@ def _split_imports(
 def _execute(command: Callable[[], None], modules: Sequence[str]) -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it also raises
     try:
-        _keep_compiled_programs()
-        for module in modules:
-            _import(module)
-        command()
+        with keeping_compiled_programs():
+            for module in modules:
+                _import(module)
+            command()
+        sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -95,9 +121,6 @@ def _execute(command: Callable[[], None], modules: Sequence[str]) -> None:
             raise
         cause = str(error).partition("\n")[0][:200]
         _fail(f"Out of memory ({cause}). Use a smaller model, batch or length.")
-    except KeyboardInterrupt as interrupt:
-        print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)
-        raise SystemExit(130) from None
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
@@ -119,13 +142,3 @@ def _import(module: str) -> None:
     own = folder.resolve() / f"{name}.py"
     if (file or own.is_file()) and not Path(getattr(found, "__file__", None) or "").is_relative_to(folder.resolve()):
         raise UrchinError(f"--import {module}: the name {name} belongs to {found}. Give your file another name.")
-
-
-def _keep_compiled_programs() -> None:
-    import jax
-
-    from urchin.data.locations import cache_folder
-
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

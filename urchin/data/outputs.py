@@ -86,6 +86,8 @@ def output_folder(path: str | Path) -> Iterator[Path]:
         else:
             partial.rename(target)
     except OSError as error:
+        if error.filename and partial.name not in str(error.filename) and partial.exists():
+            raise  # It is about a file that the block read.
         raise cannot_write(path, error) from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
