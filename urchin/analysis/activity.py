@@ -4,7 +4,7 @@ import equinox as eqx
 import jax
 import msgspec
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Integer
+from jaxtyping import Array, Bool, Int, Integer
 
 from urchin.data.cache import TokenStream
 from urchin.dynamics import Parallel
@@ -67,9 +67,9 @@ def measure_activity(
 @eqx.filter_jit
 def _spikes_and_sweeps(
     model: LanguageModel, tokens: Array, reset: Array | None
-) -> list[tuple[Float[Array, "windows _"], Int[Array, " windows"]]]:
+) -> list[tuple[Int[Array, "windows _"], Int[Array, " windows"]]]:
     def window(inputs: tuple[Array, Array | None]) -> list[tuple[Array, Array]]:
         _, _, info = model(model.rest(), inputs[0], None, inputs[1], mode=Parallel())
-        return [(activity.spikes.sum(0), activity.settling.sweeps) for activity in info.activity]
+        return [((activity.spikes != 0).sum(0), activity.settling.sweeps) for activity in info.activity]
 
     return jax.lax.map(window, (tokens, reset))

@@ -32,6 +32,11 @@ class Clamped(Neuron):
     def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.inner.inputs_per_neuron
 
+    @property
+    def threshold(self) -> Any:
+        """For plots."""
+        return getattr(self.inner, "threshold", None)
+
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Any:
         return self.inner.sensitivity(voltage)
 

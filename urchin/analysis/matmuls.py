@@ -69,5 +69,8 @@ def _count(operands: list[Value], dimensions: Any) -> Matmul:
         own = tuple(axis for axis in range(array.ndim) if axis not in (*contracted, *batch))
         nonzero.append(jnp.sum(array != 0, axis=own, keepdims=True, dtype=jnp.int32))
         dense *= math.prod(array.shape[axis] for axis in own)
-    binary = jnp.stack([jnp.all((array == 0) | (jnp.abs(array) == 1)) for array, varies in operands if varies]).all()
-    return Matmul(dense * nonzero[0].size, lax.dot_general(nonzero[0], nonzero[1], dimensions).sum(), binary)
+    activations = [array for array, varies in operands if varies]
+    binary = jnp.stack([jnp.all((array == 0) | (array == 1) | (array == -1)) for array in activations]).all()
+    parts = 2 ** sum(jnp.iscomplexobj(array) for array, _ in operands)  # real multiplications in one of these
+    effective = lax.dot_general(nonzero[0], nonzero[1], dimensions).sum()
+    return Matmul(parts * dense * nonzero[0].size, parts * effective, binary)

@@ -14,7 +14,7 @@ class Operations(msgspec.Struct, frozen=True):
     """Means per token, the head included. Biases, table look-ups and elementwise work are not synaptic operations.
 
     Args:
-        dense: Every multiplication in a matmul, zeros included. This is what a CPU or a GPU computes.
+        dense: Every real multiplication in a matmul, zeros included. This is what a CPU or a GPU computes.
         effective_macs: Multiply-accumulates of a nonzero real activation with a nonzero weight.
         effective_acs: Accumulates of a spike with a nonzero weight.
         real_valued: The part of `dense` whose activations are not spikes.
@@ -79,7 +79,7 @@ def _measure(
     def step(state: PyTree, inputs: tuple[Array, Array | None]) -> tuple[PyTree, PyTree]:
         token, first = jax.tree.map(lambda x: x[None], inputs)
         (state, features, info), matmuls = count_matmuls(lambda *given: model(*given), state, token, None, first)
-        return state, (features[0], matmuls, [activity.spikes.sum() for activity in info.activity])
+        return state, (features[0], matmuls, [(activity.spikes != 0).sum() for activity in info.activity])
 
     features, body, spikes = jax.vmap(lambda *inputs: jax.lax.scan(step, model.rest(), inputs)[1])(tokens, reset)
     head = jax.vmap(jax.vmap(lambda row: count_matmuls(lambda given: model.head(given), row)[1]))(features)

@@ -1,5 +1,6 @@
 """The plots of a run's page. Each `plot_` function draws on the Matplotlib axes that it is given."""
 
+import io
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from urchin.analysis.pages import styled_figure
 from urchin.analysis.recording import Recording, RegionRecording, record
+from urchin.data.outputs import check_output, write_output
 from urchin.errors import UrchinError
 from urchin.runs.text_model import TextModel
 
@@ -23,15 +26,44 @@ TOKENS = slice(0, 64)
 
 def draw_raster(lm: TextModel, text: str, path: str | Path, region: int = 0) -> None:
     """Draw a region's spikes on the first 64 tokens of `text` into an image file, such as raster.png or raster.pdf."""
-    figure = Figure(figsize=(10, 4), dpi=150, layout="constrained")
-    plot_raster(figure.subplots(), record(lm, text), region)
-    figure.savefig(path)
+    drawing, kind = io.BytesIO(), Path(path).suffix[1:].lower() or "png"
+    if kind not in FigureCanvasBase.get_supported_filetypes():
+        raise UrchinError(f"{path} is no name for an image. End it in .png, .pdf or .svg.")
+    check_output(path)
+    with styled_figure(10, 4) as figure:
+        plot_raster(figure.subplots(), record(lm, text), region)
+        figure.savefig(drawing, format=kind)
+    write_output(path, drawing.getvalue())
+
+
+def plot_learning(axes: Axes, runs: Mapping[str, Sequence[Sequence[Mapping[str, Any]]]]) -> None:
+    """Training and dev loss against tokens. Each name has a colour, and the `Run.metrics()` of each of its runs."""
+    lines, labels, settled = [], [], []
+    for index, (name, seeds) in enumerate(runs.items()):
+        with_dev = any("dev_loss" in row for metrics in seeds for row in metrics)
+        for column, title in (("loss", "training"), ("dev_loss", "dev")):
+            colour = f"C{index}" if name else PLAIN if column == "loss" else EXCITATORY
+            style = {"linewidth": 1, "alpha": 0.45} if with_dev and column == "loss" else {"linewidth": 2}
+            curves = [points for metrics in seeds if len(points := _points(metrics, "tokens", column))]
+            for points in curves:
+                (line,) = axes.plot(*points.T, color=colour, marker="o" if len(points) < 30 else "", ms=3, **style)
+                settled += points[len(points) // 20 :, 1].tolist()
+            if curves:
+                lines.append(line)  # pyright: ignore[reportPossiblyUnboundVariable]
+                labels.append(f"{name}, {title}" if name else f"{title} text")
+    if (spread := np.ptp(settled or [0])) > 0:  # The first steps' losses would flatten all the rest.
+        axes.set_ylim(min(settled) - 0.05 * spread, max(settled) + 0.05 * spread)
+    axes.set(xlabel="tokens trained on", ylabel="loss (nats per token)", xlim=(0, None))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(axis="y", alpha=0.25)
+    for text in axes.legend(lines, labels).get_texts():
+        text.set_parse_math(False)
 
 
 def plot_curves(axes: Axes, metrics: Sequence[Mapping[str, Any]], names: Sequence[str] = ("loss",)) -> None:
     """The named columns of `Run.metrics()` against the step."""
     for name in names:
-        points = np.array([(row["step"], row[name]) for row in metrics if name in row], float).reshape(-1, 2)
+        points = _points(metrics, "step", name)
         axes.plot(*points.T, label=name.replace("_", " "), marker="." if len(points) < 20 else "")
     axes.set_xlabel("step")
     axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
@@ -44,7 +76,7 @@ def plot_curves(axes: Axes, metrics: Sequence[Mapping[str, Any]], names: Sequenc
 def plot_raster(axes: Axes, recording: Recording, region: int = 0, tokens: slice = TOKENS) -> None:
     """A mark for each spike, with a row for each neuron and a column for each token."""
     recorded = recording.region(region)
-    fired = recorded.spikes[tokens].T > 0
+    fired = recorded.spikes[tokens].T != 0
     image = np.ones((*fired.shape, 3))
     for _, colour, members in _populations(recorded):
         image[fired & members[:, None]] = to_rgb(colour)
@@ -58,7 +90,7 @@ def plot_raster(axes: Axes, recording: Recording, region: int = 0, tokens: slice
 def plot_voltages(
     axes: Axes, recording: Recording, region: int = 0, neurons: Sequence[int] | None = None, tokens: slice = TOKENS
 ) -> None:
-    """Voltage traces, each scaled to its own range, with a dot at each spike.
+    """Voltage traces, each with its own scale, its threshold and a dot at each spike.
 
     By default, it shows the three neurons of each population whose firing varies most.
     """
@@ -68,12 +100,19 @@ def plot_voltages(
         liveliest = np.argsort(-spikes.var(0), kind="stable")
         neurons = [int(n) for _, _, members in _populations(recorded) for n in liveliest[members[liveliest]][:3]]
     for row, neuron in enumerate(neurons):
-        trace, fired = voltage[:, neuron], np.flatnonzero(spikes[:, neuron])
-        height = 0.8 * (trace - trace.min()) / (np.ptp(trace) or 1) - 0.4 - row
         colour = next(colour for _, colour, members in _populations(recorded) if members[neuron])
-        axes.plot(height, color=colour, linewidth=1, marker="o", markersize=3, markevery=fired.tolist())
-    axes.set_yticks(-np.arange(len(neurons)), [str(neuron) for neuron in neurons])
-    axes.set_ylabel("neuron")
+        own = axes.inset_axes((0, 1 - (row + 0.92) / len(neurons), 1, 0.84 / len(neurons)))
+        fired = np.flatnonzero(spikes[:, neuron]).tolist()
+        own.plot(voltage[:, neuron], color=colour, linewidth=1, marker="o", markersize=3, markevery=fired)
+        _mark_threshold(own, recorded, neuron)
+        own.set(xlim=(-0.5, len(voltage) - 0.5), xticks=[], ymargin=0.12)
+        own.yaxis.set_major_locator(MaxNLocator(3, min_n_ticks=2))
+        own.tick_params(labelsize=7)
+        own.spines[["top", "right", "bottom"]].set_visible(False)
+        own.text(1.005, 0.5, f"neuron {neuron}", transform=own.transAxes, color=colour, size=8, va="center")
+    axes.set_yticks([])
+    axes.set_ylabel("voltage", labelpad=26)
+    axes.spines["left"].set_visible(False)
     _label_tokens(axes, recording.labels[tokens])
 
 
@@ -100,7 +139,7 @@ def plot_connectome(axes: Axes, recording: Recording, region: int = 0) -> None:
 def plot_rates(axes: Axes, recording: Recording, region: int = 0, rates: Sequence[float] | None = None) -> None:
     """A histogram of firing rates: those of the recording, or `rates` that were measured on more text."""
     recorded = recording.region(region)
-    values = recorded.spikes.mean(0) if rates is None else np.array(rates)
+    values = (recorded.spikes != 0).mean(0) if rates is None else np.array(rates)
     edges, below = np.linspace(0, max(values.max(), 0.1), 21), np.zeros(20)
     for name, colour, members in _populations(recorded):
         above = below + np.histogram(values[members], edges)[0]
@@ -129,6 +168,20 @@ def plot_settling(axes: Axes, flips: Mapping[int, np.ndarray]) -> None:
         axes.legend()
 
 
+def _points(metrics: Sequence[Mapping[str, Any]], x: str, y: str) -> np.ndarray:
+    points = np.array([(row[x], row[y]) for row in metrics if x in row and y in row], float).reshape(-1, 2)
+    return points[np.isfinite(points).all(1)]
+
+
+def _mark_threshold(axes: Axes, recorded: RegionRecording, neuron: int) -> None:
+    """A dashed line if the threshold is known. Else, if one level parts spikes from silence, the band it lies in."""
+    voltage, fired = recorded.voltage[:, neuron], recorded.spikes[:, neuron] != 0
+    if np.isfinite(recorded.threshold[neuron]):
+        axes.axhline(recorded.threshold[neuron], color="grey", linewidth=0.8, linestyle="--")
+    elif fired.any() and not fired.all() and voltage[~fired].max() < voltage[fired].min():
+        axes.axhspan(voltage[~fired].max(), voltage[fired].min(), color="grey", alpha=0.25, linewidth=0.8)
+
+
 def _populations(region: RegionRecording) -> list[tuple[str, str, np.ndarray]]:
     if region.excitatory is None:
         return [("neurons", PLAIN, np.ones(region.spikes.shape[1], bool))]
@@ -139,9 +192,10 @@ def _populations(region: RegionRecording) -> list[tuple[str, str, np.ndarray]]:
 def _label_tokens(axes: Axes, labels: list[str]) -> None:
     # Plain text, because a tick costs several times as much to draw, and would read $...$ as mathematics.
     axes.set(xlim=(-0.5, len(labels) - 0.5), xticks=[])
+    across = len(labels) * (max(map(len, labels), default=0) + 1) <= 10 * axes.figure.bbox.width / axes.figure.dpi
     for position, label in enumerate(labels):
         shown = "".join(c for c in label.replace("\n", "↵") if unicodedata.category(c) not in ("Cc", "Cn")).strip()
         upright = len(shown) == 1 or all(unicodedata.east_asian_width(c) in "WF" for c in shown)
-        shown, turn = ("\n".join(shown[:6]), 0) if upright else (shown[:16], 90)
+        shown, turn = ("\n".join(shown[:6]), 0) if upright else (shown[:16], 0 if across else 90)
         place = axes.get_xaxis_transform()
-        axes.text(position, -0.02, shown, transform=place, rotation=turn, ha="center", va="top", parse_math=False)
+        axes.text(position, -0.015, shown, transform=place, rotation=turn, ha="center", va="top", parse_math=False)

@@ -29,6 +29,7 @@ class RegionRecording:
     Args:
         spikes: 1 where a neuron fired.
         voltage: Each neuron's voltage.
+        threshold: The neuron's `threshold`, where its spikes show that the voltage fires there. Otherwise NaN.
         variables: The state variables, by the names that the neuron and the synapse give them. They may be
             complex, or have further axes.
         outputs: Whatever else the neuron returned, by name.
@@ -40,6 +41,7 @@ class RegionRecording:
 
     spikes: Float[np.ndarray, "time n"]
     voltage: Float[np.ndarray, "time n"]
+    threshold: Float[np.ndarray, " n"]
     variables: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
     time_constants: dict[str, np.ndarray]
@@ -103,7 +105,16 @@ def _recorded(region: Region, activity: Activity) -> RegionRecording:
     with np.errstate(divide="ignore"):  # a decay of 1 never forgets
         constants = {name: 1 / np.abs(np.log(decay)) for name, decay in decays.items() if decay.any()}
     signs, weights = jax.device_get((region.synapse and region.synapse.excitatory, region.weights))
-    return RegionRecording(spikes, voltage, variables, outputs, constants, signs, weights)
+    threshold = _threshold(getattr(region.neuron, "threshold", None), spikes, voltage)
+    return RegionRecording(spikes, voltage, threshold, variables, outputs, constants, signs, weights)
+
+
+def _threshold(declared: object, spikes: np.ndarray, voltage: np.ndarray) -> np.ndarray:
+    """A field of that name may mean anything in a user's neuron, so it is believed only where every token agrees."""
+    if not eqx.is_array_like(declared) or np.shape(declared) not in ((), spikes.shape[1:]):  # pyright: ignore
+        declared = np.nan
+    level = np.asarray(declared, float)
+    return np.where(np.where(spikes != 0, voltage >= level, voltage <= level).all(0), level, np.nan)
 
 
 def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) -> list[str]:
