@@ -49,6 +49,12 @@ def test_a_file_as_people_save_it_gives_the_clean_cases(tmp_path, saved):
         (CLEAN.replace("7,8", "inf,8"), "line 6 holds a value beyond"),
         ("@timeStamps true\n" + CLEAN, "time stamps"),
         (CLEAN.replace("true a B", "false"), "no classes"),
+        (CLEAN.replace("@classLabel true a B", "@targetLabel true"), "regression"),
+        ("@equalLength true\n" + CLEAN.replace("7,8", "7,8,9"), "line 7 has 1 values in channel 2"),
+        ("@seriesLength 4\n" + CLEAN, "@serieslength has 4"),
+        ("@missing false\n" + CLEAN, "line 6 has missing values"),
+        ("@univariate true\n" + CLEAN, "@univariate is true"),
+        ("@dimensions 3\n" + CLEAN, "contradicts"),
         (CLEAN.replace("x", "é").encode("latin-1"), "line 1.*UTF-8"),
     ],
 )
@@ -80,6 +86,18 @@ def test_a_problem_is_found_among_stray_files(tmp_path):
         read_problem(tmp_path)
     (tmp_path / "x_test.ts").write_text(CLEAN)
     assert list(map(len, read_problem(tmp_path))) == [2, 2]
+    for name in ("X_eq_TRAIN.ts", "X_eq_TEST.ts", "X_eq_nmv_TRAIN.ts"):
+        (tmp_path / name).write_text(CLEAN + "1:2:a")
+    assert list(map(len, read_problem(tmp_path))) == [2, 2]
+    (tmp_path / "Y_TRAIN.ts").write_text(CLEAN)
+    with pytest.raises(UrchinError, match="one problem's folder"):
+        read_problem(tmp_path)
+
+
+def test_padding_at_the_end_changes_nothing(tmp_path):
+    clean, padded = read(tmp_path, CLEAN), read(tmp_path, CLEAN.replace("7,8:9", "7,8,NaN:9,?,?"))
+    arrays = [np.pad(series, [(0, 5), (0, 0)], constant_values=np.nan) for series in clean.series]
+    assert padded.fingerprint == Cases.from_arrays(arrays, clean.labels).fingerprint == clean.fingerprint
 
 
 def test_arrays_are_checked():

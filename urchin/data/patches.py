@@ -65,9 +65,10 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
 
     def tokens(self, series: Series, before: np.ndarray | None = None) -> Float[np.ndarray, "tokens features"]:
         """One series' tokens. The last may be made from fewer samples."""
-        standard = (self._features(self.fill(series, before)) - self.mean) / self.scale
-        if self.whitening is not None:
-            standard = standard @ self._whitening
+        mean, scale, whitening = self._arrays
+        standard = (self._features(self.fill(series, before)) - mean) / scale
+        if whitening is not None:
+            standard = standard @ whitening
         return standard.clip(-1e9, 1e9).astype(np.float32)  # so that its square fits in float32
 
     def batch(
@@ -86,8 +87,8 @@ class Patcher(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
         return tokens, valid
 
     @cached_property
-    def _whitening(self) -> np.ndarray:
-        return np.array(self.whitening)
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        return np.array(self.mean), np.array(self.scale), None if self.whitening is None else np.array(self.whitening)
 
     def _features(self, led: np.ndarray) -> np.ndarray:
         filled = led[2:]

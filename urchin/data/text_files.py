@@ -1,6 +1,8 @@
-"""UTF-8 text, plain or gzipped, with any line ends and with or without a byte-order mark."""
+"""UTF-8 text, plain or compressed, with any line ends and with or without a byte-order mark."""
 
+import bz2
 import gzip
+import lzma
 import re
 import zlib
 from collections.abc import Iterator
@@ -10,6 +12,9 @@ from pathlib import Path
 from urchin.errors import UrchinError
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".7z", ".rar", ".zst", ".lz4")
+_DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".xlsx", ".xls", ".ods", ".numbers")
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
@@ -29,7 +34,10 @@ def read_fragments(path: str | Path, limit: int = -1) -> Iterator[str]:
         UrchinError: The file cannot be read or is not UTF-8.
     """
     path, number = Path(path), 1
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = _OPENERS.get(path.suffix.lower(), open)
+    refuse_archive(path)
+    if format_suffix(path) in _DOCUMENTS:
+        raise UrchinError(f"{path} is a document or a workbook, not plain text. Save it as UTF-8 text or as CSV UTF-8.")
     try:
         # Bad bytes arrive as surrogates, so that the message can name their line.
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
@@ -42,10 +50,17 @@ def read_fragments(path: str | Path, limit: int = -1) -> Iterator[str]:
                     )
                 number += fragment[-1] == "\n"
                 yield fragment
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UrchinError(f"{path} is not a whole gzip file ({error}). Download or compress it again.") from error
-    except OSError as error:
-        raise UrchinError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and error.errno:  # A decompressor's own errors have no number.
+            raise UrchinError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        kind = opener.__module__.replace("lzma", "xz")
+        raise UrchinError(f"{path} is not a whole {kind} file ({error}). Download or compress it again.") from error
+
+
+def refuse_archive(path: Path) -> None:
+    """Raises an `UrchinError` if the name is that of an archive."""
+    if format_suffix(path) in _ARCHIVES:
+        raise UrchinError(f"{path} is a {format_suffix(path)} archive. Unpack it, and give what it holds.")
 
 
 def with_plain_spaces(text: str) -> str:
@@ -55,4 +70,10 @@ def with_plain_spaces(text: str) -> str:
 
 def format_suffix(path: Path) -> str:
     """The suffix that names a file's format: `.txt` for `A.TXT.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(uncompressed_name(path.name)).suffix.lower()
+
+
+def uncompressed_name(name: str) -> str:
+    """`A.TXT` for `A.TXT.gz`."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in _OPENERS else name

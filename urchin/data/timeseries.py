@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from urchin.data.text_files import filled_lines, format_suffix
+from urchin.data.text_files import filled_lines, format_suffix, uncompressed_name
 from urchin.errors import UrchinError
 
 Series = Float[np.ndarray, "time channels"]
@@ -60,7 +61,7 @@ class Cases:
 
 
 def as_series(values: ArrayLike, channels: int | None, place: str) -> Series:
-    """`values` as a checked [time, channels] array. A vector is one channel."""
+    """`values` as a checked [time, channels] array. A vector is one channel. NaN padding at the end is dropped."""
     try:
         series = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
@@ -70,18 +71,21 @@ def as_series(values: ArrayLike, channels: int | None, place: str) -> Series:
         raise UrchinError(f"{place} has shape {series.shape}. It must be [time, {channels or 'channels'}], not empty.")
     if (np.abs(series) > LARGEST).any():
         raise UrchinError(f"{place} holds a value beyond {LARGEST:g}. Mark a missing value as NaN, or ? in a file.")
-    return series
+    return series[: np.flatnonzero(~np.isnan(series).all(1)).max(initial=0) + 1]
 
 
 def read_problem(folder: str | Path) -> tuple[Cases, Cases]:
-    """The training and test cases of a folder that holds NAME_TRAIN.ts and NAME_TEST.ts, plain or gzipped."""
+    """The training and test cases of a folder that holds NAME_TRAIN.ts and NAME_TEST.ts, plain or compressed."""
     folder = Path(folder)
     if not folder.is_dir():
         raise UrchinError(f"{folder} is not a folder. Give the one that holds NAME_TRAIN.ts and NAME_TEST.ts.")
     files = sorted(path for path in folder.glob("[!.]*") if format_suffix(path) == ".ts")
 
     def find(part: str) -> Path:
-        found = [path for path in files if path.name.upper().removesuffix(".GZ").endswith(f"{part}.TS")]
+        names = {path: uncompressed_name(path.name).upper() for path in files}
+        stems = {path: name.removesuffix(f"{part}.TS") for path, name in names.items() if name.endswith(f"{part}.TS")}
+        # Beside a problem, aeon keeps versions of equal length, without missing values, or with discrete labels.
+        found = [path for path, stem in stems.items() if not _is_version(stem, stems.values())]
         if len(found) != 1:
             held = ", ".join(path.name for path in found) or "none"
             raise UrchinError(f"{folder} must hold one NAME_{part}.ts, and has {held}. Give one problem's folder.")
@@ -97,20 +101,22 @@ def read_problem(folder: str | Path) -> tuple[Cases, Cases]:
 def read_ts(path: str | Path) -> Cases:
     """A `.ts` file's cases. `?` and NaN are missing values, and so is the end of a channel shorter than its case."""
     header: dict[str, list[str]] = {}
-    series, labels = [], []
+    series, labels, first = [], [], []
     for number, line in filled_lines(path):
         place = f"{path}, line {number}"
         if line[0] in "#%":
             continue
         if "@data" in header:
             *channels, label = map(str.strip, line.split(":"))
-            values = _values(channels, place)
+            cells = [channel.replace("?", "nan").split(",") for channel in channels]
+            series.append(_values(cells, place))
             labels.append(_declared_label(label, header["@classlabel"][1:], place))
-            _check_sizes(values, header, series[0] if series else values, place)
-            series.append(values)
+            first = first or cells
+            _check_case(cells, series[-1], header, first, place)
         elif line[0] == "@":
             tag, *words = line.split()
-            header[tag.lower()] = words
+            if header.setdefault(tag.lower(), words) != words:
+                raise UrchinError(f"{place}: {tag} contradicts an earlier line. Delete one of the two.")
             if tag.lower() == "@data":
                 _check_header(header, place)
         elif header:  # before the first tag, it is a title
@@ -120,23 +126,30 @@ def read_ts(path: str | Path) -> Cases:
     return Cases(tuple(series), tuple(labels))
 
 
-def _is_set(header: dict[str, list[str]], tag: str) -> bool:
-    return "".join(header.get(tag, [])[:1]).lower() == "true"
+def _is_version(stem: str, stems: Iterable[str]) -> bool:
+    return any(re.fullmatch(rf"{re.escape(other)}((EQ|NMV|DISC)_)+", stem) for other in stems)
+
+
+def _flag(header: dict[str, list[str]], tag: str) -> bool | None:
+    return {"true": True, "false": False}.get("".join(header.get(tag, [])[:1]).lower())
 
 
 def _check_header(header: dict[str, list[str]], place: str) -> None:
     if header["@data"]:
         raise UrchinError(f"{place}: something follows @data. Start the cases on the next line.")
-    if _is_set(header, "@timestamps"):
+    if _flag(header, "@timestamps"):
         raise UrchinError(f"{place}: the cases have time stamps. Resample them to even steps, with ? for the gaps.")
-    if not _is_set(header, "@classlabel") or len(header["@classlabel"]) < 2:
+    if _flag(header, "@targetlabel"):
+        raise UrchinError(
+            f"{place}: this is a regression problem (@targetLabel true). Only classification is supported."
+        )
+    if not _flag(header, "@classlabel") or len(header["@classlabel"]) < 2:
         raise UrchinError(f"{place}: no classes were declared. Add a line such as `@classLabel true a b` before it.")
 
 
-def _values(channels: list[str], place: str) -> Series:
-    if not channels:
+def _values(cells: list[list[str]], place: str) -> Series:
+    if not cells:
         raise UrchinError(f"{place} has no label. Write a case as 1,2,3:4,5,6:label, with : between channels.")
-    cells = [channel.replace("?", "nan").split(",") for channel in channels]
     values = np.full((max(map(len, cells)), len(cells)), np.nan)
     for column, texts in enumerate(cells):
         try:
@@ -156,11 +169,24 @@ def _declared_label(label: str, declared: list[str], place: str) -> str:
     return matches[0]
 
 
-def _check_sizes(values: np.ndarray, header: dict[str, list[str]], first: np.ndarray, place: str) -> None:
-    sizes = [("channels", "@dimensions", 1)] + [("values", "@serieslength", 0)] * _is_set(header, "@equallength")
-    for what, tag, axis in sizes:
-        source, expected = (tag, header[tag][0]) if header.get(tag) else ("the first case", str(first.shape[axis]))
-        if str(values.shape[axis]) != expected:
-            raise UrchinError(
-                f"{place} has {values.shape[axis]} {what}, and {source} has {expected}. Mend the line or the header."
-            )
+def _check_case(
+    cells: list[list[str]], values: np.ndarray, header: dict[str, list[str]], first: list[list[str]], place: str
+) -> None:
+    """Refuses a case that is not what the header, or else the first case, says that all are."""
+
+    def require(size: int, what: str, tags: Sequence[str], otherwise: int) -> None:
+        stated = {tag: header[tag][0] for tag in tags if header.get(tag)} or {"the first case": str(otherwise)}
+        for source, expected in stated.items():
+            if str(size) != expected:
+                raise UrchinError(f"{place} has {size} {what}, and {source} has {expected}. {remedy}")
+
+    remedy = "Mend the line or the header."
+    require(len(cells), "channels", ["@dimensions", "@dimension"], len(first))
+    equal = _flag(header, "@equallength")
+    if equal or (equal is None and "@serieslength" in header):
+        for number, channel in enumerate(cells, 1):
+            require(len(channel), f"values in channel {number}", ["@serieslength"], len(first[0]))
+    if _flag(header, "@univariate") and len(cells) > 1:
+        raise UrchinError(f"{place} has {len(cells)} channels, and @univariate is true. {remedy}")
+    if _flag(header, "@missing") is False and np.isnan(values).any():
+        raise UrchinError(f"{place} has missing values, and @missing is false. {remedy}")
