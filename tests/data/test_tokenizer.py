@@ -125,6 +125,22 @@ def test_ends_point_into_the_text_as_it_was_before_normalising(others, name):
     assert others[name].decode(after_the).strip() == "cat"
 
 
+@pytest.mark.parametrize("name", ["nfkc", "fallback", "gpt2", "neox"])
+def test_a_continuation_goes_on_with_the_word_or_starts_the_next(others, name):
+    each = others[name]
+    for rest in ("s on", " sat on"):
+        assert each.decode(each.encode("the cat") + each.encode_continuation(rest)) == "the cat" + rest
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_decoding_as_ids_arrive_gives_the_text(tokenizer, others, size):
+    text = "the cats sat 🦔 on 你好\n\nthe café"
+    for each in (tokenizer, others["fallback"], others["gpt2"]):
+        ids, prompt = [each.separator, *each.encode(text)], 1 + len(each.encode("the cat"))
+        blocks = (ids[start : start + size] for start in range(prompt, len(ids), size))
+        assert each.decode(ids[1:prompt]) + "".join(each.decode_stream(blocks, ids[:prompt])) == text
+
+
 def test_lossy_tokenizers_are_known_to_be(tokenizer, others):
     assert tokenizer.lossless
     assert [name for name, each in others.items() if each.lossless] == ["gpt2"]

@@ -2,9 +2,10 @@
 
 import abc
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import ClassVar, SupportsInt
 
@@ -21,7 +22,8 @@ _PROBES = (
     "<s> </s> <unk> <|endoftext|> \u2581a",
     "".join(map(chr, [*range(1, 10), *range(14, 0x800)])),
 )
-_ANCHOR = "\x01"  # A character that no vocabulary joins to its neighbours.
+# Characters that no vocabulary joins to their neighbours. Many normalisers delete the first.
+_ANCHORS = ("\x01", "\U00013000")
 
 
 class Tokenizer(abc.ABC):
@@ -69,7 +71,7 @@ class Tokenizer(abc.ABC):
 
     def encode_continuation(self, text: str) -> list[int]:
         """`encode` for text that starts in the middle of a line, where no leading space may be added."""
-        return self.encode(_ANCHOR + text)[len(self.encode(_ANCHOR)) :]
+        return self._encode_after(self._anchor, text)
 
     def encode_with_ends(self, texts: Sequence[str]) -> list[tuple[list[int], list[int]]]:
         """For each text, its ids and the offset in characters at which each token ends.
@@ -95,6 +97,23 @@ class Tokenizer(abc.ABC):
         runs = groupby(numbers, lambda token: token == self.separator)
         return "".join("\n" * len(list(run)) if ends else self._decode_line(list(run)) for ends, run in runs)
 
+    def decode_stream(self, blocks: Iterable[Iterable[SupportsInt]], after: Sequence[int] = ()) -> Iterator[str]:
+        """The text that each block of ids adds to what came before it, starting from the ids `after`.
+
+        A character whose bytes span blocks comes with the later one. Special and unknown ids add nothing.
+        """
+        spelled = {token for token, piece in enumerate(self.pieces()) if piece}
+        # How a token is spaced depends on those before it, so a few blocks are decoded again as its context.
+        context, waiting = deque([list(after)], maxlen=4), []
+        for block in chain(blocks, [None]):
+            waiting += [] if block is None else filter(spelled.__contains__, map(int, block))
+            before = [*chain(*context)]
+            text = self.decode(before + waiting)[len(self.decode(before)) :]
+            if waiting and (block is None or not text.endswith("\ufffd")):
+                yield text
+                context.append(waiting)
+                waiting = []
+
     def pieces(self) -> list[bytes]:
         """Each id's bytes in the middle of a line. The separator is a line end, and other special ids are empty."""
         return [b"\n" if token == self.separator else self._piece(token) for token in range(self.vocab_size)]
@@ -104,6 +123,16 @@ class Tokenizer(abc.ABC):
         path = Path(folder) / self.file_name
         write_atomically(path, self.serialized)
         return path
+
+    @cached_property
+    def _anchor(self) -> str:
+        """The first of the anchors after which this tokenizer goes on with a word."""
+        start, whole = self.encode("walk"), self.decode(self.encode("walking on"))
+        fitting = (anchor for anchor in _ANCHORS if self.decode(start + self._encode_after(anchor, "ing on")) == whole)
+        return next(fitting, _ANCHORS[0])
+
+    def _encode_after(self, anchor: str, text: str) -> list[int]:
+        return self.encode(anchor + text)[len(self.encode(anchor)) :]
 
     @abc.abstractmethod
     def _encode_lines(self, lines: list[str]) -> list[list[int]]: ...

@@ -85,7 +85,7 @@ class JsonTokenizer(Tokenizer):
     file_name = "tokenizer.json"
 
     def __init__(self, serialized: bytes) -> None:
-        import tokenizers
+        import tokenizers.models
 
         self.serialized = serialized
         try:
