@@ -2,6 +2,7 @@ import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ from urchin.data import cache as token_cache
 from urchin.data.batches import batches, steps_per_epoch
 from urchin.data.cache import TokenStream, tokenize
 from urchin.data.corpus import Corpus, open_corpus
+from urchin.data.locks import locked
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import UrchinError
 
@@ -62,7 +64,7 @@ def test_a_damaged_entry_is_rebuilt(damage, tokenizer, prose, cache, builds):
     content = entry.read_bytes()
     entry.unlink()
     entry.write_bytes(damage(content))
-    (leftover := entry.with_name(f".{entry.name}.1.partial")).touch()
+    (leftover := entry.with_name(f".{entry.name[:40]}.1.partial")).touch()
     np.testing.assert_array_equal(tokenize(corpus, tokenizer).window(0, 10_000), expected)
     assert len(builds) == 2 and not leftover.exists()
 
@@ -79,9 +81,23 @@ def test_a_full_disk_is_reported_and_leaves_nothing_behind(tokenizer, cache, mon
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(UrchinError, match=r"No space left.*URCHIN_CACHE"):
+    with pytest.raises(UrchinError, match=r"URCHIN_CACHE.*No space left"):
         tokenize(Corpus.from_texts(["the cat"]), tokenizer)
     assert {path.suffix for path in (cache / "tokens").iterdir()} <= {".lock"}
+
+
+def test_a_file_system_without_locks_is_named_as_the_cause(tokenizer, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+    with pytest.raises(UrchinError, match="has no file locks"):
+        tokenize(Corpus.from_texts(["the cat"]), tokenizer)
+
+
+def test_a_held_lock_is_refused_on_request(tmp_path):
+    with locked(tmp_path / "lock"), pytest.raises(UrchinError, match="In use"), locked(tmp_path / "lock", "In use."):
+        pass
 
 
 def numbered(size):

@@ -1,4 +1,8 @@
+import bz2
+import csv
 import gzip
+import json
+import lzma
 import tracemalloc
 
 import pyarrow as pa
@@ -19,6 +23,8 @@ SAVED_AS = {
     "empty rows.txt": lambda text: ("\n" + text.replace("\n", "\n\n \t\n")).encode(),
     "no final newline é.train": lambda text: text[:-1].encode(),
     "PACKED.TXT.GZ": lambda text: gzip.compress(text.encode()),
+    "a.txt.bz2": lambda text: bz2.compress(text.encode()),
+    "a.xz": lambda text: lzma.compress(text.encode()),
 }
 
 
@@ -53,8 +59,13 @@ def test_stray_files_are_skipped_and_namesakes_stay_apart(tmp_path, caplog):
         ({"a.parquet": b"PAR1 cut short"}, "a.parquet as Parquet"),
         ({"a.txt": b" \n\n"}, "is empty"),
         ({"a.pdf": b"x"}, "no corpus files"),
-        ({"train/a.txt": b"x", "dev/a.txt": b"y"}, "both `train` and `dev`"),
-        ({"a.train": b"x", "a.dev": b"y"}, "both `train` and `dev`"),
+        ({"a.zip": b"PK\x03\x04"}, r"a .zip archive. Unpack"),
+        ({"a.tar.gz": b""}, r"a .tar archive. Unpack"),
+        ({"a.txt.xz": lzma.compress(b"hello\n" * 99)[:-9]}, "not a whole xz file"),
+        ({"a.txt.bz2": b"hello"}, "not a whole bz2 file"),
+        ({"a.jsonl": b'{"text": "a"}\n{"text": 3}'}, "line 2: `text` holds int"),
+        ({"a.jsonl": b'{"text": "a"}\n{"body": "b"}'}, "line 2 has no column `text`"),
+        ({"run.json": b"{}", "a.txt": b"x"}, "is a run folder"),
         ({"a.txt": b"x", "a.txt.gz": gzip.compress(b"x")}, "a.txt and a.txt.gz"),
     ],
 )
@@ -64,6 +75,64 @@ def test_a_bad_corpus_is_refused_with_its_cause(files, message, tmp_path):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(UrchinError, match=message):
         open_corpus(tmp_path)
+
+
+def folder_of(path, names):
+    for name in names.split():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_text(name)
+    return path
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "train/a.txt dev/a.txt",
+        "a.train a.dev",
+        "train.txt val.txt",
+        "wiki_train.txt wiki_test.txt",
+        "books-training.txt wiki-eval-2.txt",
+        "train_10M/a.txt dev/b.txt",
+        "TrainSet.txt DevSet.txt",
+        "wikitrain.txt wikitest.txt",
+        "wiki.txt wiki_heldout.txt",
+        "corpus.txt validation.txt",
+        "train-00001-of-00002.txt test-00000-of-00001.txt",
+        "train/a.txt train/test/b.txt",
+    ],
+)
+def test_held_out_text_beside_training_text_is_refused(names, tmp_path):
+    training, held_out = names.split()
+    with pytest.raises(UrchinError, match=rf"training text \({training}\) and held-out text \({held_out}\)"):
+        open_corpus(folder_of(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "names", ["a.dev b.dev", "dev.txt test.txt", "emma.txt the_acid_test.txt", "train.txt contest.txt devil.txt"]
+)
+def test_text_of_one_kind_is_read_whatever_its_titles(names, tmp_path):
+    assert [file.name for file in open_corpus(folder_of(tmp_path, names)).files] == sorted(names.split())
+
+
+def test_runs_exports_and_the_cache_are_not_corpus(tmp_path, monkeypatch):
+    monkeypatch.setenv("URCHIN_CACHE", str(tmp_path / "kept"))
+    ours = "runs/a/run.json runs/a/checkpoints/d/5f hf/model.safetensors hf/requirements.txt kept/tokens/ab"
+    assert [file.name for file in open_corpus(folder_of(tmp_path, f"a.txt {ours}")).files] == ["a.txt"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "lone.csv", "a.tsv", "a.jsonl", "a.ndjson"])
+def test_a_tables_text_column_is_the_corpus_that_parquet_gives(name, tmp_path):
+    texts = ['She said "no", twice.\nThen she left.', "", "None", "é; 中"]
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet")
+    rows = [{"Text": text} | ({} if "lone" in name else {"id": n}) for n, text in enumerate(texts)]
+    (folder := tmp_path / "tables").mkdir()
+    with (folder / name).open("w", encoding="utf-8", newline="") as file:
+        if "json" in name:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+        else:
+            csv.writer(file, delimiter="\t" if "tsv" in name else ",").writerows([rows[0], *map(dict.values, rows)])
+    expected = open_corpus(tmp_path / "a.parquet").fingerprint
+    assert open_corpus(folder).fingerprint == open_corpus(folder / name).fingerprint == expected
 
 
 def test_a_file_that_changes_in_use_is_noticed(tmp_path, text_of):

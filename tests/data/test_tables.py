@@ -62,6 +62,24 @@ def test_quotation_marks_in_a_plain_tsv_or_a_lone_column_are_text(read, cells):
 
 
 @pytest.mark.parametrize(
+    ("rows", "cells"),
+    [
+        ('id\tword\n1\tsaid\n1\t"no"', ["said", '"no"']),
+        ('id\tword\n1\tsaid,\n1\t"no,"', ["said,", '"no,"']),
+        ('id\tword\n1\tsaid,\n1\t"""no"""', ["said,", '"no"']),
+        ('id\tword\n1\tsaid\n1\t"no, twice"', ["said", "no, twice"]),
+        ('"id"\t"word"\n1\t"said"\n1\t"no"', ["said", "no"]),
+    ],
+)
+def test_a_tsv_is_quoted_only_if_a_csv_writer_could_have_written_it(read, rows, cells):
+    assert read(rows, ["word"], "a.tsv").texts("word") == cells
+
+
+def test_columns_without_names_are_kept_apart(read):
+    assert read("id,word,,\n1,a,b,c", ["word"]).rows == [{"id": "1", "word": "a", "column 3": "b", "column 4": "c"}]
+
+
+@pytest.mark.parametrize(
     ("text", "numbers"),
     [
         ('a,b\n"1,234,567",x\n"2,500",x', [1234567, 2500]),
@@ -89,6 +107,8 @@ def test_the_decimal_mark_is_read_from_the_evidence(read, text, numbers):
         ("a,b\n,x", "line 2: `a` is empty"),
         ("a,b\n1,5,x", "line 2: 3 cells under a header of 2"),
         ('a,b\n1,x\n2,"open\n3,x', "line 3: a cell's quotes"),
+        ('a\tb\n1\t"no,"', "line 2: .* may be a quoted word"),
+        ('{\n"a": 1}', "one JSON document"),
         ("a,a\n1,2", "two columns are called 'a'"),
         ("c,d\n1,2", "no column `a`; it has: c, d"),
         ("a,b\n", "no rows"),

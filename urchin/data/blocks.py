@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from urchin.data.tables import find_column, require_columns
+from urchin.data.tables import TABLES, find_column, require_columns, stream_column
 from urchin.data.text_files import format_suffix, read_fragments
 from urchin.errors import UrchinError
 
@@ -43,9 +43,11 @@ def word_counter(language: str) -> Callable[[str], int]:
 
 
 def file_blocks(path: Path) -> Iterator[Block]:
-    """The blocks of a text or Parquet file."""
+    """The blocks of a text file, or of a table's column `text`."""
     if format_suffix(path) == ".parquet":
         return _parquet_blocks(path)
+    if format_suffix(path) in TABLES:
+        return _table_blocks(path)
     return _blocks(read_fragments(path, LONGEST_FRAGMENT), headings=True)
 
 
@@ -101,6 +103,13 @@ def _row_blocks(row: _Row) -> Iterator[Block]:
         share = round(words * len(block.text) / length)
         yield block if row.num_tokens is None else block._replace(words=share)
         words, length = words - share, length - len(block.text)
+
+
+def _table_blocks(path: Path) -> Iterator[Block]:
+    for number, text in stream_column(path, "text"):
+        if not isinstance(text, str | None):
+            raise UrchinError(f"{path}, line {number}: `text` holds {type(text).__name__}. Store it as a string.")
+        yield from _row_blocks(_Row(text))
 
 
 def _parquet_blocks(path: Path) -> Iterator[Block]:

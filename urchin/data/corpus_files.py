@@ -3,57 +3,95 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from urchin.data.text_files import format_suffix
+from urchin.data.locations import cache_folder
+from urchin.data.tables import TABLES, has_column
+from urchin.data.text_files import format_suffix, refuse_archive, uncompressed_name
 from urchin.errors import UrchinError
 
-_SUFFIXES = (".txt", ".text", ".train", ".dev", ".valid", ".test", ".parquet", "")
+_SUFFIXES = (".txt", ".text", ".train", ".dev", ".val", ".valid", ".validation", ".test", ".parquet", "")
 _PAPERWORK = re.compile(
     r"(read_?me|licen[cs]e|copying|citation|changelog)(\.\w+)?|thumbs\.db|desktop\.ini|icon\r|.*~", re.IGNORECASE
 )
-_HELD_OUT = {"dev", "valid", "validation", "test"}
+# What a run, a study, a checkpoint, a fine-tuned task and each kind of export hold.
+_OUR_FILES = {"run.json", "study.json", "_CHECKPOINT_METADATA", "latest.json", "model.safetensors", "step.mlir"}
+_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
+_HELD_OUT = r"(dev|devel|devtest|val|valid|validation|test|eval|held[-_ ]?out|hold[-_ ]?out)"
+_ALSO_HELD_OUT = r"(development|testing|evaluation)"  # In a title these are ordinary words.
 
 
 def corpus_files(path: Path) -> dict[str, Path]:
-    """The file at `path`, or the text and Parquet files at any depth under it, in order of their relative names."""
+    """The file at `path`, or the corpus files at any depth under it, in order of their relative names."""
     if not path.exists():
-        raise UrchinError(f"{path} does not exist. Give a text or Parquet file, or a folder of them.")
+        raise UrchinError(f"{path} does not exist. Give a text file or a table, or a folder of them.")
     if not path.is_dir():
         if not path.is_file():
             raise UrchinError(f"{path} is a pipe or a device, and a corpus is read twice. Save the text to a file.")
-        if format_suffix(path) in (".json", ".jsonl"):
-            raise UrchinError(f"{path} is JSON, and a corpus is plain text or Parquet. Save its text as one of those.")
         return {path.name: path}
+    if (path / "run.json").exists():
+        raise UrchinError(f"{path} is a run folder, not a corpus. Give the text itself.")
     found = dict(sorted((file.relative_to(path).as_posix(), file) for file in files_under(path)))
-    files = {name: file for name, file in found.items() if format_suffix(file) in _SUFFIXES}
+    files = {name: file for name, file in found.items() if _holds_text(file)}
     if not files:
-        raise UrchinError(f"{path} holds no corpus files. Their names end in .txt, .train or .parquet, or .txt.gz.")
-    labels = {label for name in files for label in re.split(r"[/.]|-(?=\d)", name.lower())}
-    if "train" in labels and (held_out := labels & _HELD_OUT):
+        for file in found.values():
+            refuse_archive(file)
         raise UrchinError(
-            f"{path} holds both `train` and `{min(held_out)}` text. Give a file or folder that holds only one kind."
+            f"{path} holds no corpus files. They are .txt or .train files, or tables with a column `text`."
         )
-    if twice := next((name for name in files if f"{name}.gz" in files), None):
-        raise UrchinError(f"{path} holds both {twice} and {twice}.gz, so its text would count twice. Move one away.")
+    _refuse_held_out(path, files)
+    first: dict[str, str] = {}
+    for name in files:
+        if (twin := first.setdefault(uncompressed_name(name), name)) != name:
+            raise UrchinError(f"{path} holds both {twin} and {name}, so its text would count twice. Move one away.")
     if skipped := [name for name in found if name not in files]:
         listed = ", ".join(skipped[:5]) + (f" and {len(skipped) - 5} more" if len(skipped) > 5 else "")
-        logging.getLogger(__name__).warning("%s: skipped %s (not named as text or Parquet).", path, listed)
+        logging.getLogger(__name__).warning(
+            "%s: skipped %s (not text, nor a table with a column `text`).", path, listed
+        )
     return files
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """The files at any depth, but for hidden ones, READMEs, licences and backups."""
+    """The files at any depth, but for hidden ones, READMEs, licences, backups and the folders that urchin makes."""
 
     def refuse(error: OSError) -> None:
         raise UrchinError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.") from error
 
-    seen = set()
+    seen = {cache_folder().resolve()}
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:  # A link back up the tree.
+        real = Path(parent).resolve()
+        if real in seen or (Path(parent) != folder and _OUR_FILES.intersection(names)):  # Links can lead back up.
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
         yield from (Path(parent, name) for name in names if not name.startswith(".") and not _PAPERWORK.fullmatch(name))
+
+
+def _holds_text(file: Path) -> bool:
+    return format_suffix(file) in _SUFFIXES or (format_suffix(file) in TABLES and has_column(file, "text"))
+
+
+def _refuse_held_out(path: Path, names: Collection[str]) -> None:
+    """A name marks held-out text by a whole part (`dev/`, `a.test`), or by a word that sets it off from other names."""
+    spelled = {name: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", uncompressed_name(name)).lower() for name in names}
+    label = rf"(?:{_HELD_OUT}|{_ALSO_HELD_OUT})(?:[-_ ]?(?:set|data|split))?s?"
+    whole_part = re.compile(rf"(^|[/.]){label}([-_ ]?\d[^/.]*)?($|[/.])")
+    word = re.compile(rf"(?<![a-z]){_HELD_OUT}(set|data)?(?![a-z])")
+    others = {text: name for name, text in spelled.items() if not whole_part.search(text)}
+    training = next((text for text in others if _TRAINING.search(text)), None)
+    unmarked = next((text for text in others if not word.search(text)), None)
+    for name, text in spelled.items():
+        twins = [re.sub(label, "train", text), re.sub(rf"[-_ ]{label}|{label}[-_ ]", "", text)]
+        beside = next((twin for twin in twins if twin != text and twin in others), None)
+        if whole_part.search(text):
+            beside = beside or training or unmarked
+        elif word.search(text) and not _TRAINING.search(text):
+            beside = beside or training
+        if beside:
+            raise UrchinError(
+                f"{path} holds both training text ({others[beside]}) and held-out text ({name}). "
+                "Give a file or folder that holds only one kind, or rename the file if it is not held out."
+            )

@@ -1,16 +1,14 @@
 """Entries of the cache: one process builds each, the others wait for it, and a damaged one is built again."""
 
-import logging
 import mmap
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import filelock
-
-from urchin.data.atomic import replacing
+from urchin.data.atomic import cannot_write, replacing
 from urchin.data.locations import cache_folder
+from urchin.data.locks import locked
 from urchin.errors import UrchinError
 
 _CHUNK = 1 << 20
@@ -23,10 +21,7 @@ def cached(name: str, build: Callable[[], Iterable[bytes]]) -> memoryview:
     try:
         entry = _read(path) or _write_once(path, build)
     except OSError as error:
-        raise UrchinError(
-            f"Cannot write to the cache in {cache_folder()}: {error.strerror or error}. "
-            "Free some space there, or set URCHIN_CACHE to another folder."
-        ) from error
+        raise cannot_write(f"to the cache in {cache_folder()} (URCHIN_CACHE moves it)", error) from error
     if entry is None:
         raise UrchinError(f"{path} does not read back as it was written. Set URCHIN_CACHE to a folder on another disk.")
     return entry
@@ -42,17 +37,12 @@ def _read(path: Path) -> memoryview | None:
 
 
 def _write_once(path: Path, build: Callable[[], Iterable[bytes]]) -> memoryview | None:
-    lock, checksum = filelock.FileLock(f"{path}.lock"), 0
-    try:
-        held = lock.acquire(timeout=1)
-    except filelock.Timeout:
-        logging.getLogger(__name__).warning("Waiting for another process to finish %s.", path)
-        held = lock.acquire()
-    with held:
+    with locked(Path(f"{path}.lock")):
         if entry := _read(path):
             return entry
-        for leftover in path.parent.glob(f".{path.name}*.partial"):  # From a process that was killed.
+        for leftover in path.parent.glob(f".{path.name[:40]}*.partial"):  # From a process that was killed.
             leftover.unlink()
+        checksum = 0
         with replacing(path) as file:
             for part in build():
                 checksum = zlib.crc32(part, checksum)

@@ -4,10 +4,9 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,9 @@ from urchin.errors import UrchinError
 
 Required = Sequence[str | tuple[str, ...]]
 _Row = tuple[int, list[str]]
+_Lines = Callable[[], Iterable[str]]
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 TABLES = (".csv", ".tsv", *JSON_LINES)
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _MOST_TITLE_ROWS = 20
 _MOST_KEYS = 1000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
@@ -113,7 +112,7 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
     """Reads JSON Lines (`.jsonl`, `.ndjson`, `.json`), or else a table split by commas, semicolons or tabs.
 
     Args:
-        path: The file, which may be gzipped. Empty rows are skipped.
+        path: The file, which may be compressed. Empty rows are skipped.
         required: The columns that it must have; a tuple stands for any one of its names. The header is the first
             row that has them all, and rows above it are a title.
 
@@ -121,8 +120,6 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
         UrchinError: A column is missing, a row is malformed, or there are no rows.
     """
     path = Path(path).expanduser()
-    if format_suffix(path) in _WORKBOOKS:
-        raise UrchinError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
     table = _read_json_lines(path) if format_suffix(path) in JSON_LINES else _read_delimited(path, required)
     if not table.rows:
         raise UrchinError(f"{path} has no rows. Add at least one.")
@@ -130,9 +127,31 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
     return table
 
 
+def stream_column(path: Path, name: str) -> Iterator[tuple[int, Any]]:
+    """The line and the cell of each row in one column, for a table that need not fit in memory."""
+    if format_suffix(path) in JSON_LINES:
+        for number, row in _json_objects(path):
+            yield number, row[name if name in row else require_columns(f"{path}, line {number}", [name], list(row))[0]]
+        return
+    _, rows = _delimited_rows(path, partial(read_fragments, path), [name])
+    header = next(rows)[1]
+    index = header.index(find_column(name, header) or name)
+    yield from ((number, cells[index]) for number, cells in rows if index < len(cells))
+
+
+def has_column(path: Path, name: str) -> bool:
+    """Whether the first row of a table names this column."""
+    try:
+        if format_suffix(path) in JSON_LINES:
+            return find_column(name, list(next(_json_objects(path), (0, {}))[1])) is not None
+        return bool(_find_header(path, (line for _, line in islice(filled_lines(path), 1)), [name]))
+    except UrchinError:
+        return False
+
+
 def is_table(path: Path) -> bool:
     """By its name, or by its first line: spreadsheets save tab-separated tables as .txt."""
-    return format_suffix(path) in TABLES + _WORKBOOKS or "\t" in next(filled_lines(path), (0, ""))[1]
+    return format_suffix(path) in TABLES or "\t" in next(filled_lines(path), (0, ""))[1]
 
 
 def _key(name: str) -> str:
@@ -146,7 +165,7 @@ def find_column(names: str | Sequence[str], columns: Sequence[str]) -> str | Non
     return next((name if name in columns else spelling[_key(name)] for name in names if _key(name) in spelling), None)
 
 
-def require_columns(path: Path, required: Required, columns: Sequence[str]) -> list[str]:
+def require_columns(path: str | Path, required: Required, columns: Sequence[str]) -> list[str]:
     """`find_column` for each required column of the file at `path`, which must have them all."""
     absent = [names for names in required if find_column(names, columns) is None]
     if wanted := "`, and no `".join(names if isinstance(names, str) else "` or `".join(names) for names in absent):
@@ -169,6 +188,8 @@ def _read_json_lines(path: Path) -> Table:
 
 def _json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in filled_lines(path):
+        if line in ("{", "[") or line.startswith("[{"):
+            raise UrchinError(f"{path} is one JSON document, not JSON Lines. Write one object a line.")
         try:
             row = json.loads(line)
             if "\\ud" in line or "\\uD" in line:
@@ -182,56 +203,87 @@ def _json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _read_delimited(path: Path, required: Required) -> Table:
-    lines = list(read_fragments(path))
-    delimiter, start = _find_header(path, lines, required)
-    rows = dict(_split(path, lines, start, delimiter, _quoting(path, lines, start, delimiter)))
-    header = [name.strip() for name in rows.pop(start)]
-    require_columns(path, required, header)
-    for number, cells in rows.items():
-        if any(map(str.strip, cells[len(header) :])):
-            raise UrchinError(
-                f"{path}, line {number}: {len(cells)} cells under a header of {len(header)}. "
-                f"Put double quotes around any cell that holds {delimiter!r}."
-            )
-    used = [column for column in zip_longest(header, *rows.values(), fillvalue="") if any(map(str.strip, column))]
-    columns, *body = zip(*used, strict=True)
+    lines = list(read_fragments(path))  # Once, as it may be a pipe.
+    delimiter, rows = _delimited_rows(path, lambda: lines, required)
+    (start, *numbers), cells = zip(*rows, strict=True)
+    used = [column for column in zip_longest(*cells, fillvalue="") if any(map(str.strip, column))]
+    header, *body = zip(*used, strict=True)
+    # A lone column without a name is usually an index, and keeps its empty name.
+    columns = [name.strip() or (f"column {n}" if header.count("") > 1 else "") for n, name in enumerate(header, 1)]
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise UrchinError(f"{path}, line {start}: two columns are called {twice[0]!r}. Rename one.")
-    return Table(path, list(columns), [dict(zip(columns, cells, strict=True)) for cells in body], list(rows), delimiter)
+    return Table(path, columns, [dict(zip(columns, row, strict=True)) for row in body], numbers, delimiter)
 
 
-def _find_header(path: Path, lines: Iterable[str], required: Required) -> tuple[str, int]:
-    """The delimiter and line that show most of the required columns, and then the first, widest header."""
+def _delimited_rows(path: Path, lines: _Lines, required: Required) -> tuple[str, Iterator[_Row]]:
+    """The delimiter, and the rows from the header on."""
+    delimiter, start, header = _find_header(path, lines(), required)
+    quoted = delimiter != "\t" or _is_quoted(path, lines, start, len(header) == 1 and format_suffix(path) == ".csv")
+    return delimiter, _split(path, lines(), start, delimiter, quoted)
+
+
+def _find_header(path: Path, lines: Iterable[str], required: Required) -> tuple[str, int, list[str]]:
+    """The delimiter, line and names that show most of the required columns, and then the first, widest header."""
     csv.field_size_limit(2**31 - 1)
     # `sep=;` is Excel's hint, which the header gives away anyway.
     filled = (line for line in enumerate(lines, 1) if not re.fullmatch(r'(sep=.)?[\s,;"]*', line[1]))
-    ranks = {}
+    candidates = []
     for number, line in islice(filled, _MOST_TITLE_ROWS):
         for delimiter in "\t;,":  # The tab comes first because it is the least likely to split a lone column's text.
             names = [name for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if name]
             found = sum(find_column(wanted, names) is not None for wanted in required)
-            ranks[delimiter, number] = found, found > 0 and len(names) > 1, -number, len(names)
-    if not ranks:
+            candidates.append(((found, found > 0 and len(names) > 1, -number, len(names)), delimiter, number, names))
+    if not candidates:
         raise UrchinError(f"{path} is empty. Give a header and at least one row.")
-    return max(ranks, key=ranks.__getitem__)
+    _, delimiter, number, names = max(candidates, key=lambda candidate: candidate[0])
+    require_columns(path, required, names)
+    return delimiter, number, names
 
 
-def _quoting(path: Path, lines: Iterable[str], start: int, delimiter: str) -> Any:
-    """Spreadsheets quote a TSV's cells, but scripts do not, and then a quotation mark is text that swallows rows."""
-    rows = _split(path, lines, start, delimiter, csv.QUOTE_MINIMAL)
-    swallowed = ("\n" in cell and ("\t" in cell or len(cells) == 1) for _, cells in rows for cell in cells)
-    with suppress(UrchinError):
-        if delimiter != "\t" or not any(swallowed):
-            return csv.QUOTE_MINIMAL
-    return csv.QUOTE_NONE
+def _is_quoted(path: Path, lines: _Lines, start: int, lone_csv_column: bool) -> bool:
+    """Whether a TSV's quotation marks are a CSV writer's. A script writes cells as they are, and then they are text."""
+    spans_lines = False
+    try:
+        for _, cells in _split(path, lines(), start, "\t", quoted=True):
+            for cell in filter(re.compile("[\t\n]").search, cells):
+                alone = len(cells) == 1 and not (lone_csv_column and " " in cell)
+                if "\n" in cell and ("\t" in cell or alone):  # An opening mark has swallowed rows.
+                    return False
+                spans_lines = True
+    except UrchinError:
+        return False
+    if spans_lines or lone_csv_column:
+        return True
+    # A writer quotes its header too, or else exactly the cells that need it.
+    as_text, doubt = False, None
+    for number, cells in _split(path, lines(), start, "\t", quoted=False):
+        for cell in cells:
+            if not cell.startswith('"'):
+                as_text |= '"' in cell or "," in cell
+            elif number == start or '""' in cell:
+                return True
+            elif re.fullmatch(r'"\S*[^\W\d],"', cell):
+                doubt = doubt or f"{path}, line {number}: {cell}"
+            else:
+                as_text |= not re.search('[,;]|^" | "$', cell)
+    if doubt and not as_text:
+        raise UrchinError(f"{doubt} may be a quoted word, or a cell that a spreadsheet quoted. Save the table as CSV.")
+    return not as_text
 
 
-def _split(path: Path, lines: Iterable[str], start: int, delimiter: str, quoting: Any) -> Iterator[_Row]:
-    """The line and cells of each row that is not empty, from the line `start` on."""
-    lines, number = islice(lines, start - 1, None), start
+def _split(path: Path, lines: Iterable[str], start: int, delimiter: str, quoted: bool) -> Iterator[_Row]:
+    """The line and cells of each row that is not empty, from the header on line `start`."""
+    quoting, lines = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, islice(lines, start - 1, None)
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    number, width = start, 0
     try:
         for cells in reader:
+            width = width or len(cells)
+            if any(map(str.strip, cells[width:])):
+                raise UrchinError(
+                    f"{path}, line {number}: {len(cells)} cells under a header of {width}. "
+                    f"Put double quotes around any cell that holds {delimiter!r}."
+                )
             if any(map(str.strip, cells)):
                 yield number, cells
             number = start + reader.line_num
