@@ -5,7 +5,7 @@ import pytest
 
 from urchin.errors import UrchinError
 from urchin.evaluation.pairs import read_pairs
-from urchin.evaluation.stimuli import read_stimuli
+from urchin.evaluation.ranking import rank
 
 PAIRS = [["cats sleep, a lot", "cats sleeps"], ["None", "the café"]]
 FORMS = {
@@ -69,10 +69,9 @@ def test_results_never_replace_the_pairs(urchin, run, tmp_path):
     assert (tmp_path / "pairs.csv").read_text() == "good,bad\nx,y"
 
 
-def test_a_pasted_no_break_space_is_read_as_a_space(tmp_path):
-    (tmp_path / "a.csv").write_text("item,word,good,bad\n1,the\u00a0cat,It\u00a0is.,It\u202fare.\n", encoding="utf-8")
-    assert [candidate.text for candidate in read_pairs([tmp_path / "a.csv"]).items[0].candidates] == [
-        "It is.",
-        "It are.",
-    ]
-    assert read_stimuli(tmp_path / "a.csv").items == [["the cat"]]
+def test_pasted_pairs_score_as_their_plain_form_and_keep_their_spelling(tmp_path, model, tokenizer):
+    pasted = "the\u00a0cat\u2019s ca\xadfe\u0301\u200b"
+    (tmp_path / "a.csv").write_text(f"good,bad\n{pasted},the cat's café\n", encoding="utf-8")
+    ranking = rank(model, tokenizer, read_pairs([tmp_path / "a.csv"]))
+    assert ranking.scores[0, 0] == ranking.scores[0, 1]
+    assert ranking.task.items[0].candidates[0].text == pasted

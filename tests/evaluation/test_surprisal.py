@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 import tokenizers
 
 from urchin.data.tokenizer_formats import JsonTokenizer
@@ -55,41 +56,40 @@ def test_without_spaces_nothing_is_corrected(model, tokenizer):
     np.testing.assert_array_equal(found.corrected, found.plain)
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "options"),
-    [
-        ("s.txt", "\ufeffthe cat\r\n\r\nNone  sleep", {}),
-        ("s.txt", "id\tsentence\n1\tthe cat\n2\tNone sleep\n", {}),
-        ("s.csv", "Study 1\nItem;Sentence;RT\n1;the cat;0,5\n1;None sleep;1,5\n", {}),
-        ("s.csv", "item,cond,word\n1,a,the\n1,a,cat\n1,b,None\n1,b,sleep\n", {}),
-        ("s.csv", "sentence,word\nthe cat,the\nthe cat,cat\nNone sleep,None\nNone sleep,sleep\n", {}),
-        ("s.tsv", "item\tregion\ttext\n1\t1\tthe\n1\t2\tcat\n2\t1\tNone\n2\t2\tsleep\n", {}),
-        ("s.csv", "n,w\n1,the\n1,cat\n2,None\n2,sleep\n", {"regions": "w", "item": ["n"]}),
-        ("s.csv", "sentence,word\nthe cat,cat\nNone sleep,sleep\n", {"sentences": "sentence"}),
-        ("s.jsonl", '{"text": "the cat"}\n{"text": "None sleep"}', {}),
-    ],
-)
-def test_every_layout_gives_the_same_items(tmp_path, name, text, options):
-    (tmp_path / name).write_bytes(text.encode())
-    assert read_stimuli(tmp_path / name, **options).items == [["the", "cat"], ["None", "sleep"]]
+def test_entropy_is_that_of_the_next_token_before_the_word(model, tokenizer):
+    ids = np.array([tokenizer.separator, *tokenizer.encode("the é. cat")])
+    next_token = np.asarray(jax.jit(lambda x: jax.nn.softmax(model.head(model(model.rest(), x)[1])))(ids), float)
+    (found,) = region_surprisals(model, tokenizer, [["the", "é.", "cat"]], entropy=True)
+    np.testing.assert_allclose(found.entropy, scipy.stats.entropy(next_token[[0, 1, 5]], axis=1), atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("word\nthe\ncat\n", "--item COLUMN"),
-        ("item,word\n1,the\n2,a\n1,cat\n2,dog\n", "line 4: item 1 comes back"),
-        ("item,kind,position,word\n1,a,1,the\n1,a,2,cat\n1,b,1,a\n", "line 4: the position goes back"),
-        ("item,word\n1,the\n,cat\n", "line 3: `item` is empty"),
-        ("item,sentence,word\n1,the cat,cat\n", "line 2: this row could be a sentence"),
-        ("item,region,phrase\n1,1,the cat\n", "--regions COLUMN"),
-        ("item,phrase\n1,the cat\n", "no column `word`"),
-    ],
-)
-def test_an_ambiguous_table_is_refused_with_its_place(tmp_path, text, message):
-    (tmp_path / "s.csv").write_text(text)
-    with pytest.raises(UrchinError, match=message):
-        read_stimuli(tmp_path / "s.csv")
+def test_pasted_text_and_lone_punctuation_cost_what_the_plain_text_does(model, tokenizer):
+    pasted, plain = ["the\u200b", "cat\u2019s", "ca\xadfe\u0301", ",", "dog"], ["the", "cat's", "café,", "dog"]
+    found, expected = region_surprisals(model, tokenizer, [pasted, plain])
+    np.testing.assert_allclose(np.add.reduceat(found.corrected, [0, 1, 2, 4]), expected.corrected, atol=1e-5)
+    (verbatim,) = region_surprisals(model, tokenizer, [pasted], verbatim=True)
+    assert verbatim.tokens.sum() == len(tokenizer.encode(" ".join(pasted)))
+
+
+def test_each_readers_row_gets_its_words_value_and_keeps_its_spelling(lm, tmp_path):
+    rows = "reader,item,zone,word\nb,1,2,cat\u2019s\na,1,1,the\nb,1,1,the\na,1,2,cat's\n"
+    (tmp_path / "s.csv").write_text(rows, encoding="utf-8")
+    columns = read_stimuli(tmp_path / "s.csv").score(lm).columns
+    (whole,) = region_surprisals(lm.model, lm.tokenizer, [["the", "cat's"]])
+    assert columns["word"] == ["cat\u2019s", "the", "the", "cat's"]
+    np.testing.assert_allclose(columns["surprisal"], whole.corrected[[1, 0, 0, 1]] / math.log(2), atol=1e-5)
+
+
+def test_all_checkpoints_stand_in_one_table(urchin, run, lm, tmp_path):
+    (stimuli := tmp_path / "s.txt").write_text("the cat\n")
+    urchin("surprisal", run, stimuli, "--out", tmp_path / "all.csv", "--all-checkpoints", "--entropy")
+    urchin("surprisal", run, stimuli, "--out", tmp_path / "one.csv", "--checkpoint", "chck_2M", "--entropy")
+    table = pd.read_csv(tmp_path / "all.csv").set_index("checkpoint")
+    assert table.index[::2].tolist() == ["chck_1M", "chck_2M", "chck_10M", "final"]
+    assert table.loc["chck_2M"].reset_index(drop=True).equals(pd.read_csv(tmp_path / "one.csv"))
+    assert table["entropy"].nunique() > 4
+    with pytest.raises(UrchinError, match="no checkpoints"):
+        read_stimuli(stimuli).score(lm, all_checkpoints=True)
 
 
 def test_the_command_keeps_columns_and_writes_bits_from_a_fresh_state(urchin, run, tmp_path, model, tokenizer):

@@ -56,7 +56,7 @@ def score_meco(lm: TextModel, path: Path, joiner: str, mode: Mode) -> ScoredItem
     """The score is in nats, and the predictions are each word's surprisal given the passage so far."""
     words, times = read_meco(path)
     passages = [list(passage) for _, passage in words.groupby("itemid")["word"]]
-    found = region_surprisals(lm.model, lm.tokenizer, passages, mode, joiner)
+    found = region_surprisals(lm.model, lm.tokenizer, passages, mode, joiner, verbatim=True)
     words = words.assign(surprisal=np.concatenate([passage.plain for passage in found]))
     if not np.isfinite(words["surprisal"]).all():
         raise UrchinError(f"The model's surprisal is not finite on {path}: its weights are broken. Train it again.")

@@ -120,7 +120,10 @@ class Reading(OfficialTask):
         official = official_surprisals(lm, times.words + times.previous, mode).reshape(2, -1).T
         regions = [[*context.split(), word] for context, word in times.words]
         clean = np.array(
-            [item.corrected[[-1, -2]] for item in region_surprisals(lm.model, lm.tokenizer, regions, mode)]
+            [
+                item.corrected[[-1, -2]]
+                for item in region_surprisals(lm.model, lm.tokenizer, regions, mode, verbatim=True)
+            ]
         )
         variants = {
             "punctuation": times.score(times.of_words(lambda word: word[-1] in ".!?")),

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from urchin.data.corpus_files import files_under
+from urchin.data.plain_text import plain_text
 from urchin.data.tables import TABLES, is_table, read_table
-from urchin.data.text_files import format_suffix, read_lines, with_plain_spaces
+from urchin.data.text_files import format_suffix, read_lines, uncompressed_name
 from urchin.errors import UrchinError
 from urchin.evaluation.ranking import Candidate, Item, RankingTask
 
@@ -19,21 +20,21 @@ First = Literal["good", "bad"] | None
 
 
 def read_pairs(paths: Sequence[str | Path], first: First = None) -> RankingTask:
-    """The task `pairs`, with one group for each file.
+    """The task `pairs`, with one group for each file. Sentences are scored in their plain form.
 
     Args:
         paths: Files, or folders of them.
         first: In a text file, which sentence of each pair comes first.
     """
     files = list(dict.fromkeys(file for path in paths for file in _files(Path(path).expanduser())))
-    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    stems = [Path(uncompressed_name(file.name)).stem for file in files]
     uses = Counter(stems)
     items = []
     for file, stem in zip(files, stems, strict=True):
         group = stem if uses[stem] == 1 else file.as_posix()
         for pair in _from_table(file) if is_table(file) else _from_lines(file, first):
-            items.append(Item(group, tuple(Candidate("", with_plain_spaces(text)) for text in pair)))
-    return RankingTask("pairs", items)
+            items.append(Item(group, tuple(Candidate("", text) for text in pair)))
+    return RankingTask("pairs", items, prepare=plain_text)
 
 
 def _files(path: Path) -> list[Path]:
@@ -56,7 +57,7 @@ def _from_lines(file: Path, first: First) -> list[tuple[str, str]]:
         raise UrchinError(
             f"{file} has a sentence a line. Say which of a pair comes first: --first good or --first bad."
         )
-    numbered = itertools.groupby(enumerate(map(str.strip, read_lines(file)), 1), lambda line: bool(line[1]))
+    numbered = itertools.groupby(enumerate(map(str.strip, read_lines(file)), 1), lambda line: bool(plain_text(line[1])))
     blocks = [list(block) for filled, block in numbered if filled]
     sentences = [text for block in blocks for _, text in block]
     if not sentences:

@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import NormalDist
 from typing import Literal, NamedTuple
@@ -56,6 +56,7 @@ class RankingTask(EvalTask):
             earns nothing (`"wrong"`).
         boundary: Score the tokens that end after the context's last character (`"characters"`, the Strict tracks), or
             those beyond the number that the context has when encoded alone (`"tokens"`, the Multilingual track).
+        prepare: Gives the form in which a text is scored. Results keep the form that the item has.
     """
 
     name: str
@@ -64,6 +65,7 @@ class RankingTask(EvalTask):
     pooled: bool = False
     ties: Literal["share", "first", "wrong"] = "share"
     boundary: Literal["characters", "tokens"] = "characters"
+    prepare: Callable[[str], str] | None = None
     lists_groups = True
 
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
@@ -162,6 +164,8 @@ def rank(model: LanguageModel, tokenizer: Tokenizer, task: RankingTask, mode: Mo
     found = []
     for low in range(0, len(task.items), _ITEMS_AT_ONCE):
         candidates = [candidate for item in task.items[low : low + _ITEMS_AT_ONCE] for candidate in item.candidates]
+        if task.prepare:
+            candidates = [Candidate(*map(task.prepare, candidate)) for candidate in candidates]
         parts = token_log_probabilities(model, *encode_candidates(tokenizer, candidates, task.boundary), mode=mode)
         found += [part.sum() / (max(len(part), 1) if task.per_token else 1) for part in parts]
     scores = np.full((len(sizes), sizes.max()), np.nan)

@@ -1,71 +1,187 @@
-"""Stimuli for `urchin surprisal`: a sentence a line, or a table with a row for each sentence, word or region."""
+"""Stimuli and their surprisals: a sentence a line, a table of sentences, words or regions, or SyntaxGym's suites."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from urchin.data.corpus_files import files_under
 from urchin.data.csv_writing import write_csv
+from urchin.data.plain_text import plain_text
 from urchin.data.tables import Table, is_table, read_table
-from urchin.data.text_files import filled_lines, format_suffix, with_plain_spaces
+from urchin.data.text_files import filled_lines, format_suffix
+from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.surprisal import Surprisals
+from urchin.evaluation.spacing import as_read
+from urchin.evaluation.surprisal import Surprisals, has_spaces, part_surprisals
+from urchin.evaluation.syntaxgym import Suite, holds, is_suite, read_suite
+from urchin.evaluation.word_rows import ITEMS, POSITIONS, REGION_NUMBERS, SENTENCES, gather
+from urchin.runs.text_model import TextModel
 
-_SENTENCES = ("sentence", "text", "stimulus")
 _REGIONS = ("word", "region_text", "content", "region")
-_ITEMS = (
-    *("item", "item_id", "item_number", "sentence", "sentence_id", "sent_id", "text_id", "story", "story_id"),
-    *("condition", "cond", "condition_name", "trial", "list", "subject", "participant"),
-)
-_POSITIONS = ("word_index", "word_id", "word_number", "word_num", "position", "zone", "region_number", "region")
+_LN2 = math.log(2)
+
+
+class Accuracy(NamedTuple):
+    """The percentage of a suite's items of which one of its predictions, numbered from 1, is true."""
+
+    checkpoint: str | None
+    suite: str
+    prediction: int
+    items: int
+    accuracy: float
+
+
+class SurprisalTable(NamedTuple):
+    """The input's columns and ours, in bits, ready for `pandas.DataFrame(table.columns)`."""
+
+    columns: dict[str, list[Any]]
+    accuracies: list[Accuracy]
+    """Empty unless the stimuli are SyntaxGym suites."""
+
+    def write(self, path: str | Path) -> None:
+        """Write the columns as CSV."""
+        write_csv(path, list(self.columns), zip(*self.columns.values(), strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
 class Stimuli:
-    """Items to score, and the output's first columns: one row for each word or region of each item, in order."""
+    """Items to score, and the rows that will hold their values. Get them from `read_stimuli`.
+
+    Args:
+        items: Each item's words or regions, as the user spelled them.
+        sentences: Each item's whole text, or "" if the file does not give it.
+        places: For each row, the number of its item and of its region, from 0.
+        layout: How the file was understood, for the user to check.
+        columns: The output's first columns.
+        rows: Their cells.
+        suites: The SyntaxGym suites that the items come from, if any.
+    """
 
     items: list[list[str]]
+    sentences: list[str]
+    places: list[tuple[int, int]]
+    layout: str
     columns: list[str]
     rows: list[list[Any]]
-    layout: str
-    """How the file was understood, for the user to check."""
+    suites: Sequence[Suite] = ()
 
-    def write(self, path: str | Path, surprisals: Sequence[Surprisals]) -> None:
-        """Write the rows with their surprisals in bits. A region without a token of its own gets empty cells."""
-        found = (values for item in surprisals for values in zip(item.corrected, item.plain, item.tokens, strict=True))
-        rows = (
-            [*row, *(f"{nats / math.log(2):.5f}" if tokens else None for nats in (corrected, plain)), tokens]
-            for row, (corrected, plain, tokens) in zip(self.rows, found, strict=True)
-        )
-        write_csv(path, _with_columns(self.columns, "surprisal", "surprisal_plain", "tokens"), rows)
+    def texts(self, joiner: str = " ") -> list[list[str]]:
+        """What is scored: each item's regions in their plain form, each with the space before it if it has one."""
+        return [as_read(item, joiner, sentence) for item, sentence in zip(self.items, self.sentences, strict=True)]
+
+    def score(
+        self,
+        lm: TextModel,
+        *,
+        entropy: bool = False,
+        all_checkpoints: bool = False,
+        mode: Mode = Serial(),
+        joiner: str = " ",
+    ) -> SurprisalTable:
+        """Each row's surprisal. A region without a token of its own gets NaN.
+
+        Args:
+            lm: The model.
+            entropy: Add the entropy of the next token before each word.
+            all_checkpoints: Repeat the rows for each of the model's checkpoints and then for `final`.
+            mode: How to run the model.
+            joiner: What stands between words.
+        """
+        if all_checkpoints and not lm.checkpoints:
+            raise UrchinError("This model has no checkpoints by words seen. Only a run on a BabyLM track keeps them.")
+        models = {**lm.checkpoints, "final": lambda: lm} if all_checkpoints else {None: lambda: lm}
+        texts, added, accuracies = self.texts(joiner), {}, []
+        corrected = [joiner.isspace() and has_spaces(parts) for parts in texts]
+        for name, load in models.items():
+            each = load()
+            found = part_surprisals(each.model, each.tokenizer, texts, corrected, mode, entropy)
+            columns: dict[str, list[Any]] = {"checkpoint": [name] * len(self.rows)} if name else {}
+            verdicts, scores = self._judge(found, name)
+            accuracies += scores
+            for column, values in (columns | self._values(found, entropy) | verdicts).items():
+                added.setdefault(column, []).extend(values)
+        own = [list(cells) * len(models) for cells in zip(*self.rows, strict=True)]
+        names = _with_columns(self.columns, *added)
+        return SurprisalTable(dict(zip(names, [*own, *added.values()], strict=True)), accuracies)
+
+    def _values(self, found: list[Surprisals], entropy: bool) -> dict[str, list[Any]]:
+        tokens = [int(found[item].tokens[region]) for item, region in self.places]
+
+        def bits(field: str) -> list[float]:
+            nats = (float(getattr(found[item], field)[region]) for item, region in self.places)
+            return [round(value / _LN2, 5) if count else math.nan for value, count in zip(nats, tokens, strict=True)]
+
+        columns = {"surprisal": bits("corrected"), "surprisal_plain": bits("plain"), "tokens": tokens}
+        return columns | ({"entropy": bits("entropy")} if entropy else {})
+
+    def _judge(self, found: list[Surprisals], checkpoint: str | None) -> tuple[dict[str, list[Any]], list[Accuracy]]:
+        """For each prediction, whether it holds of each row's item, and how often it does in each suite."""
+        most = max((len(suite.formulas) for suite in self.suites), default=0)
+        columns, accuracies, remaining = [[] for _ in range(most)], [], iter(found)
+        for suite in self.suites:
+            items = [
+                {condition.condition_name: (next(remaining).plain / _LN2).tolist() for condition in item.conditions}
+                for item in suite.items
+            ]
+            for number, column in enumerate(columns):
+                verdicts = [None] * len(items)
+                if number < len(suite.formulas):
+                    verdicts = [holds(suite.formulas[number], item) for item in items]
+                    accuracy = 100 * sum(verdicts) / len(items)
+                    accuracies.append(Accuracy(checkpoint, suite.meta.name, number + 1, len(items), accuracy))
+                for verdict, item in zip(verdicts, items, strict=True):
+                    column += [verdict] * sum(map(len, item.values()))
+        return {f"prediction_{number}": column for number, column in enumerate(columns, 1)}, accuracies
 
 
 def read_stimuli(
-    path: str | Path, sentences: str | None = None, regions: str | None = None, item: Sequence[str] = ()
+    path: str | Path,
+    sentences: str | None = None,
+    regions: str | None = None,
+    item: Sequence[str] = (),
+    position: str | None = None,
 ) -> Stimuli:
     """Read stimuli, finding the columns by their usual names unless they are given.
 
     Args:
-        path: A `.txt` file with a sentence a line, or a table.
+        path: A `.txt` file with a sentence a line, a table, a SyntaxGym suite, or a folder of suites.
         sentences: The column that holds a whole item in each row, to be split at white space.
         regions: The column that holds one word or region in each row.
-        item: With `regions`, the columns that together tell one item from the next.
+        item: With a word or region a row, the columns that together tell one item from the next.
+        position: With a word or region a row, the column that numbers them within their item.
+
+    Raises:
+        UrchinError: The table does not show that an item's text is whole and in order.
     """
-    path = Path(path).expanduser()
-    if format_suffix(path) in (".txt", ".text", "") and not (sentences or regions or item or is_table(path)):
-        if not (lines := dict(filled_lines(path))):
+    path, named = Path(path).expanduser(), [*filter(None, [sentences, regions, *item, position])]
+    if sentences and regions:
+        raise UrchinError("Give --sentences or --regions, not both.")
+    if path.is_dir() or (format_suffix(path) == ".json" and is_suite(path)):
+        if named:
+            raise UrchinError(
+                f"{path} is read as SyntaxGym's JSON, which has no column `{named[0]}`. Drop that option."
+            )
+        return _from_suites(path)
+    if format_suffix(path) in (".txt", ".text", "") and not (named or is_table(path)):
+        if not (lines := {number: line for number, line in filled_lines(path) if plain_text(line)}):
             raise UrchinError(f"{path} is empty. Give a sentence a line.")
         return _split(["line"], [[number] for number in lines], list(lines.values()), "a sentence a line")
-    table = read_table(path, [sentences or regions or _REGIONS + _SENTENCES, *item])
-    if not sentences and (column := regions or _region_column(table)):
-        return _gather(table, column, item, check_sentences=regions is None)
-    column = sentences or str(table.find(*_SENTENCES))
-    if item:
-        raise UrchinError(f"{path}: each row's `{column}` is a whole item. Drop --item, or add --regions COLUMN.")
+    table = read_table(path, named if sentences or regions else [_REGIONS + SENTENCES, *named])
     rows = [list(row.values()) for row in table.rows]
-    return _split(table.columns, rows, table.texts(column), f"a sentence a row in `{column}`")
+    if not sentences and (column := table.find(regions) if regions else _region_column(table)):
+        return Stimuli(*gather(table, column, item, position), table.columns, rows)
+    column = str(table.find(sentences) if sentences else table.find(*SENTENCES))
+    if item or position:
+        option = "--item" if item else "--position"
+        raise UrchinError(f"{path}: each row's `{column}` is a whole item. Drop {option}, or add --regions COLUMN.")
+    if not sentences:
+        _require_whole_items(table, column)
+    texts = table.texts(column)
+    if blank := [row for row, text in enumerate(texts) if not plain_text(text)]:
+        raise UrchinError(f"{table.place(blank[0])}: `{column}` holds only invisible characters. Fill it in.")
+    return _split(table.columns, rows, texts, f"a sentence a row in `{column}`")
 
 
 def _region_column(table: Table) -> str | None:
@@ -79,44 +195,46 @@ def _region_column(table: Table) -> str | None:
     return column
 
 
+def _require_whole_items(table: Table, column: str) -> None:
+    """Refuses a column such as `text` whose rows may be the pieces of longer items."""
+    texts = table.texts(column, allow_empty=True)
+    keys = [table.texts(name, allow_empty=True) for name in ITEMS if table.find(name) not in (None, column)]
+    labels = list(zip(*keys, strict=True))
+    shared = len(set(zip(labels, texts, strict=False))) > len(set(labels))
+    numbered = table.find(*POSITIONS, *REGION_NUMBERS) is not None
+    words = 2 * sum(len(text.split()) < 2 and len(text) < 20 for text in texts) > len(texts)
+    if (shared and (numbered or words)) or (numbered and words):
+        raise UrchinError(
+            f"{table.path}: each `{column}` could be a whole item, or a piece of one. Say which, with "
+            f"--sentences {column} or --regions {column}."
+        )
+
+
 def _split(columns: list[str], rows: list[list[Any]], sentences: list[str], layout: str) -> Stimuli:
-    items = [sentence.split() for sentence in sentences]
-    words = [[*row, *word] for row, item in zip(rows, items, strict=True) for word in enumerate(item, 1)]
-    return Stimuli(items, _with_columns(columns, "word_index", "word"), words, layout)
+    items = [list(filter(plain_text, sentence.split())) for sentence in sentences]
+    places = _places(items)
+    words = [[*rows[item], word + 1, items[item][word]] for item, word in places]
+    return Stimuli(items, sentences, places, layout, _with_columns(columns, "word_index", "word"), words)
 
 
-def _gather(table: Table, column: str, item: Sequence[str], check_sentences: bool) -> Stimuli:
-    names = list(item) or [found for name in _ITEMS if (found := table.find(name)) and found != table.find(column)]
-    if not names:
-        raise UrchinError(f"{table.path}: no column tells one item from the next. Name it with --item COLUMN.")
-    keys = list(zip(*(table.texts(name, allow_empty=True) for name in names), strict=True))
-    texts = [with_plain_spaces(text) for text in table.texts(column, allow_empty=True)]
-    positions, sentences = _cells(table, _POSITIONS, column), _cells(table, _SENTENCES, column)
-    remedy = "Sort the rows by item and position, and name every column that tells items apart with --item A,B."
-    items, seen = [], {}
-    for key, group in itertools.groupby(range(len(table)), keys.__getitem__):
-        rows = list(group)
-        items.append([texts[row] for row in rows])
-        if not any(key):
-            raise UrchinError(f"{table.place(rows[0])}: `{names[0]}` is empty. Give every row its item.")
-        if seen.setdefault(key, items[-1]) != items[-1]:
-            raise UrchinError(f"{table.place(rows[0])}: item {', '.join(key)} comes back with other text. {remedy}")
-        numbered = [row for row in rows if positions[row].isdecimal()]
-        for earlier, row in itertools.pairwise(numbered):
-            if int(positions[row]) < int(positions[earlier]):
-                raise UrchinError(f"{table.place(row)}: the position goes back within one item. {remedy}")
-        if check_sentences and len(rows) == 1 and with_plain_spaces(sentences[rows[0]]) not in ("", texts[rows[0]]):
-            raise UrchinError(
-                f"{table.place(rows[0])}: this row could be a sentence or one word of it. Say which column to "
-                "score, with --sentences COLUMN or --regions COLUMN."
-            )
-    layout = f"a word or region a row in `{column}`, items told apart by `{'`, `'.join(names)}`"
-    return Stimuli(items, table.columns, [list(row.values()) for row in table.rows], layout)
+def _from_suites(path: Path) -> Stimuli:
+    files = sorted(file for file in files_under(path) if format_suffix(file) == ".json") if path.is_dir() else [path]
+    if not files:
+        raise UrchinError(f"{path} holds no SyntaxGym suites, whose names end in .json. Give one file of stimuli.")
+    suites, items, rows = [*map(read_suite, files)], [], []
+    for suite in suites:
+        for item in suite.items:
+            for condition in item.conditions:
+                items.append([region.content for region in condition.regions])
+                labels = suite.meta.name, item.item_number, condition.condition_name
+                rows += ([*labels, n, suite.region_meta.get(n), text] for n, text in enumerate(items[-1], 1))
+    columns = ["suite", "item_number", "condition_name", "region_number", "region_name", "content"]
+    layout = f"the conditions of {len(suites)} SyntaxGym suite(s)"
+    return Stimuli(items, [""] * len(items), _places(items), layout, columns, rows, suites)
 
 
-def _cells(table: Table, names: Sequence[str], other_than: str) -> list[str]:
-    column = table.find(*names)
-    return [""] * len(table) if column in (None, table.find(other_than)) else table.texts(column, allow_empty=True)
+def _places(items: list[list[str]]) -> list[tuple[int, int]]:
+    return [(number, region) for number, item in enumerate(items) for region in range(len(item))]
 
 
 def _with_columns(columns: list[str], *added: str) -> list[str]:
