@@ -99,7 +99,7 @@ class JsonTokenizer(Tokenizer):
         model.no_truncation()
         model.encode_special_tokens = True
         if isinstance(model.model, tokenizers.models.BPE):
-            model.model.dropout = None
+            model.model.dropout = None  # pyright: ignore[reportAttributeAccessIssue]
         self.vocab_size = max(model.get_vocab().values(), default=-1) + 1
         self._added = model.get_added_tokens_decoder()
         special = sorted(token for token, added in self._added.items() if added.special)
