@@ -39,10 +39,7 @@ def main(
     train, held_out = urchin.hold_out(text.train, text.dev, rules)
 
     # Tokenizer: lossless BPE, fitted on the training text alone.
-    if training.tokenizer:
-        tokenizer = urchin.load_tokenizer(training.tokenizer)
-    else:
-        tokenizer = urchin.train_tokenizer(train, preset.model.vocab_size)
+    tokenizer = training.given_tokenizer() or urchin.train_tokenizer(train, preset.model.vocab_size)
 
     # Model, objective and optimiser: the preset's, after --set. Put your own here, subclasses included.
     model = preset.model
@@ -51,10 +48,8 @@ def main(
     config = preset.with_settings({"model": model, "objective": objective, "optimiser": optimiser})
 
     # Training. Checkpoints are kept by words seen.
-    placement = training.placement()
-    lm = urchin.pretrain(
-        config, train, held_out, tokenizer, out=out, track=rules, official=text.official, placement=placement
-    )
+    with training.arguments(out) as arguments:
+        lm = urchin.pretrain(config, train, held_out, tokenizer, track=rules, official=text.official, **arguments)
 
     # Evaluation: every task that has data, beside the published baselines, and the files for the leaderboard.
     if training.eval_data:

@@ -2,7 +2,7 @@
 
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -113,6 +113,16 @@ def _convert_struct(given: dict[str, Any], kind: Any, strict: bool, path: str) -
         raise msgspec.ValidationError(f"missing required field `{path}.{absent[0]}`")
     known = {name: field for name, field in fields.items() if name in given}
     return kind(**{own.name: _convert(given[name], own.type, strict, f"{path}.{name}") for name, own in known.items()})
+
+
+def differences(there: Any, here: Any, name: str = "") -> Iterator[str]:
+    """A phrase for each setting in which two configs differ."""
+    there, here = msgspec.to_builtins(there), msgspec.to_builtins(here)
+    if isinstance(there, dict) and isinstance(here, dict):
+        for key in there | here:
+            yield from differences(there.get(key), here.get(key), f"{name}.{key}".lstrip("."))
+    elif there != here:
+        yield f"{name} is {there!s:.20} there and {here!s:.20} here"
 
 
 def _is_struct(kind: Any) -> bool:

@@ -33,7 +33,7 @@ def steps_per_epoch(stream: TokenStream, batch_size: int, length: int) -> int:
 
 
 def batches(
-    stream: TokenStream, batch_size: int, length: int, seed: int, shard: tuple[int, int] = (0, 1)
+    stream: TokenStream, batch_size: int, length: int, seed: int, shard: tuple[int, int] = (0, 1), stretch: int = 1
 ) -> grain.MapDataset:
     """An endless data set of `Batch`es. Element `i` depends only on the seed and `i`, so resuming needs no state.
 
@@ -45,6 +45,7 @@ def batches(
         length: Tokens in a window.
         seed: Picks the order.
         shard: This host's index and the number of hosts. Each gets its own rows of the same batch.
+        stretch: A row reads on through this many windows in successive batches, before it jumps elsewhere.
     """
     steps, (host, hosts) = steps_per_epoch(stream, batch_size, length), shard
     if not 0 <= host < hosts or batch_size % hosts:
@@ -52,15 +53,18 @@ def batches(
     if seed < 0:
         raise UrchinError(f"The seed must not be negative, and is {seed}.")
     windows = -(-len(stream) // length)
+    sizes = np.repeat(np.minimum(stretch, steps - np.arange(0, steps, stretch)), batch_size)
 
     @lru_cache(maxsize=2)
-    def order(epoch: int) -> Int[np.ndarray, "steps hosts rows"]:
+    def first_slots(epoch: int) -> Int[np.ndarray, "stretches hosts rows"]:
         # Slots beyond the last window are filler. Shuffling them in keeps the last batch as full as the others.
-        return np.random.default_rng([seed, epoch]).permutation(steps * batch_size).reshape(steps, hosts, -1)
+        place = np.random.default_rng([seed, epoch]).permutation(len(sizes))
+        in_order = sizes[np.argsort(place)]
+        return (np.cumsum(in_order) - in_order)[place].reshape(-1, hosts, batch_size // hosts)
 
     def batch(index: int) -> Batch:
         epoch, step = divmod(index, steps)
-        slots = order(epoch)[step, host][:, None]
+        slots = first_slots(epoch)[step // stretch, host][:, None] + step % stretch
         # The stream, filled up to whole windows, is a ring that turns between epochs.
         turn = epoch * max(1, round(_GOLDEN * length)) % length
         positions = (turn + slots * length + np.arange(length)) % (windows * length)

@@ -33,15 +33,16 @@ class Track:
         millions = [*range(1, 10), *range(10, 100, 10), *range(100, 1001, 100)]
         return {f"chck_{n}M": n * _MILLION for n in millions if n * _MILLION <= MOST_EPOCHS * self.budget}
 
-    def milestone_steps(self, words: int, steps_per_epoch: int, steps: int) -> dict[str, int]:
+    def milestone_steps(self, words: int, steps_per_epoch: int, steps: int, earlier: int = 0) -> dict[str, int]:
         """After how many updates to save each checkpoint that a run of `steps` updates reaches.
 
         A corpus of `words` that fills its budget, but for dev text and trimming, counts as the whole budget. So ten
-        epochs of Strict-Small end at `chck_100M`. Any other corpus counts as its own size.
+        epochs of Strict-Small end at `chck_100M`. Any other corpus counts as its own size. A model that has
+        already seen `earlier` words goes on from there.
         """
         nominal = self.budget if _NEARLY_FULL * self.budget <= words <= self.budget else max(words, 1)
-        reached = {name: seen for name, seen in self.milestones.items() if seen * steps_per_epoch <= steps * nominal}
-        return {name: max(1, seen * steps_per_epoch // nominal) for name, seen in reached.items()}
+        ahead = {name: (seen - earlier) * steps_per_epoch for name, seen in self.milestones.items() if seen > earlier}
+        return {name: max(1, due // nominal) for name, due in ahead.items() if due <= steps * nominal}
 
     def breaches(self, words: int, epochs: int | float) -> list[str]:
         """A sentence for each rule that a run breaks. An empty list means that it stays inside the track."""

@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import msgspec
@@ -16,31 +17,31 @@ import numpy as np
 import optax
 
 from urchin.analysis.activity import measure_activity, sample_windows
-from urchin.data.batches import batches, steps_per_epoch
+from urchin.data.batches import Batch, batches, steps_per_epoch
 from urchin.data.cache import TokenStream, tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer import Tokenizer
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import Track
 from urchin.errors import UrchinError
+from urchin.experiments.continuation import account, continuing
 from urchin.experiments.presets import PRESETS, TrainConfig
-from urchin.models import ModelConfig, count_parameters
+from urchin.experiments.request import Request, as_begun, begun_in
+from urchin.models import LanguageModel, ModelConfig, count_parameters
 from urchin.runs import language
-from urchin.runs.folder import Run
+from urchin.runs.folder import FORMAT, Run
 from urchin.runs.text_model import TextModel
+from urchin.runs.weights import weights_fingerprint
 from urchin.training import Callback, Placement, TrainState, fit, make_step
-from urchin.training.devices import is_first_host, wait_for_hosts
-from urchin.training.step import Step
+from urchin.training.devices import is_first_host, say, wait_for_hosts
+from urchin.training.machine import can_fuse
+from urchin.training.objectives import exact_loss
+from urchin.training.step import Metrics, Step
 
-
-class Request(msgspec.Struct, frozen=True):
-    """What run.json holds. Text and tokenizer stand as fingerprints, so that a change in them is noticed."""
-
-    settings: TrainConfig
-    track: str | None
-    train_text: str
-    dev_text: str
-    tokenizer: str | None
+STRETCH = 1024
+"""Tokens that a row reads in order while its state is carried. Rows then jump, so that batches stay varied."""
+DEV_WINDOW = 256
+DEV_SAMPLE = 64
 
 
 class Plan(NamedTuple):
@@ -60,6 +61,7 @@ def pretrain(
     out: str | Path | None = None,
     track: Track | None = None,
     official: bool = False,
+    init_from: TextModel | None = None,
     callbacks: Sequence[Callback] = (),
     placement: Placement = Placement(),
 ) -> TextModel:
@@ -74,14 +76,25 @@ def pretrain(
         track: A BabyLM track. Text up to 5% over its budget is trimmed, checkpoints are kept by words seen, and the
             summary's `notes` list every departure from its rules.
         official: Whether `train` is that track's own corpus.
-        callbacks: Each gets the step and the row whenever metrics are logged.
+        init_from: Go on from this model's weights, architecture and tokenizer, with a new optimiser and schedule.
+            The track's budget counts the words that it has seen.
+        callbacks: Each gets the step and the row whenever metrics are logged. The row's `model` is that step's.
         placement: The devices to train on.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        options = {"track": track, "official": official, "callbacks": callbacks, "placement": placement}
-        lm = language.load_text_model(
-            train_language_model(out or scratch, train, dev, config, tokenizer=tokenizer, **options).path
+        run = train_language_model(
+            out or scratch,
+            train,
+            dev,
+            config,
+            tokenizer=tokenizer,
+            track=track,
+            official=official,
+            init_from=init_from,
+            callbacks=callbacks,
+            placement=placement,
         )
+        lm = language.load_text_model(run.path)
     return lm if out else dataclasses.replace(lm, checkpoints={}, run=None)
 
 
@@ -94,6 +107,7 @@ def train_language_model(
     tokenizer: Tokenizer | None = None,
     track: Track | None = None,
     official: bool = False,
+    init_from: TextModel | None = None,
     callbacks: Sequence[Callback] = (),
     placement: Placement = Placement(),
 ) -> Run:
@@ -104,66 +118,73 @@ def train_language_model(
             f"A batch of {config.batch_size} rows does not divide among {placement.devices} device(s) and "
             f"{config.accumulate} accumulated part(s). Change batch_size."
         )
-    train, dev, overlap = _keep_apart(train, dev, track)
-    if tokenizer is not None and tokenizer.learned_from == (train.fingerprint, config.model.vocab_size):
-        tokenizer = None  # it is the default one
+    if init_from is not None:
+        config, tokenizer = continuing(config, tokenizer, init_from)
+    asked, (begun, version) = config, begun_in(out) or (None, FORMAT)
+    train, dev, notes = _keep_apart(train, dev, track, keep_repeats=version == 1)
+    if begun is not None:
+        config = as_begun(config, begun.settings, version)
+    shapes = eqx.filter_eval_shape(config.model.build, jax.random.key(0))
+    config = msgspec.structs.replace(config, objective=config.objective.chosen_for(shapes))
+    default = tokenizer is None or tokenizer.learned_from == (train.fingerprint, config.model.vocab_size)
     request = Request(
         config,
-        None if track is None else track.name,
+        track and track.name,
         train.fingerprint,
         dev.fingerprint,
-        None if tokenizer is None else tokenizer.fingerprint,
+        None if tokenizer is None or (default and not (begun and begun.tokenizer)) else tokenizer.fingerprint,
+        init_from and weights_fingerprint(init_from.model),
     )
     with _claim_on_first_host(out, request) as run:
         if run.summary() and run.weights.exists():
+            placement.release()
             return run
-        own_tokenizer = tokenizer is None
+        config = run.config(Request).settings  # every host follows the first one's choices
+        if (asked.objective.mode, config.objective.mode) == ("auto", "fused") and not can_fuse(shapes.regions):
+            config = config.with_settings({"objective.mode": "serial"})  # the run has left its GPU
         if language.is_described(run):
             tokenizer = language.read_description(run)[1]
-        _say(f"Tokenizing {train.words:,} words.")
+        say(f"Tokenizing {train.words:,} words.")
         tokenizer = tokenizer or train_tokenizer(train, config.model.vocab_size)
-        stream = tokenize(train, tokenizer)
-        model, counts = msgspec.structs.replace(config.model, vocab_size=tokenizer.vocab_size), stream.counts()
-        start, step, steps = plan_training(config, model, counts)
+        stream, dev_stream = tokenize(train, tokenizer), tokenize(dev, tokenizer)
+        model = config.model if init_from else config.model.with_settings({"vocab_size": tokenizer.vocab_size})
+        counts = np.pad(stream.counts(), (0, model.vocab_size - tokenizer.vocab_size))
+        start, step, steps = plan_training(config, model, counts, init_from and init_from.model)
+        wait_for_hosts()  # none of them may find a description half written
         if is_first_host():
-            language.describe(run, model, tokenizer, counts)
+            earlier = 0 if init_from is None or init_from.token_counts is None else init_from.token_counts
+            language.describe(run, model, tokenizer, counts + earlier)
 
         per_step, per_epoch = (
             config.batch_size * config.length,
             steps_per_epoch(stream, config.batch_size, config.length),
         )
-        rules = {"track": None, "within_budget": None, "notes": []}
-        if track is not None:
-            rules = track.figures(train, steps / per_epoch, official=official, given_tokenizer=not own_tokenizer)
-        notes = overlap + rules["notes"]
-        _say(*notes)
-        fitted = fit(
+        budget, milestones = account(
+            track, train, per_epoch, steps, init_from, official=official, own_tokenizer=default
+        )
+        notes += budget["notes"]
+        say(*notes)
+        shard, stretch = (jax.process_index(), jax.process_count()), config.carry * (STRETCH // config.length) or 1
+        seconds = fit(
             run,
             start,
             step,
-            batches(stream, config.batch_size, config.length, config.seed, (jax.process_index(), jax.process_count())),
+            batches(stream, config.batch_size, config.length, config.seed, shard, stretch),
             steps,
             tokens_per_step=per_step,
-            measure=config.objective.measure,
-            milestones=None if track is None else track.milestone_steps(train.words, per_epoch, steps),
+            measure=partial(config.objective.measure, tokens=int(np.clip(steps * per_step // 4000, 512, 2048))),
+            validate=_validation(dev_stream, min(steps // 10, 1000) * per_step),
+            milestones=milestones,
             callbacks=callbacks,
             placement=placement,
-        )
-        if not is_first_host():
-            return run
-        _say("Scoring the dev text.")
-        figures = {
-            "parameters": count_parameters(fitted.model),
-            "steps": steps,
-            "tokens": steps * per_step,
-            "seconds": fitted.seconds,
-            "tokens_per_second": steps * per_step / fitted.seconds,
-            "words": train.words,
-            "epochs": steps / per_epoch,
-            **rules,
-            "notes": notes,
-        }
-        run.update_summary(_dev_figures(TextModel(fitted.model, tokenizer), tokenize(dev, tokenizer)) | figures)
+        ).seconds
+        placement.release()
+        if is_first_host():
+            say("Scoring the dev text.")
+            tokens = steps * per_step
+            figures = {"steps": steps, "tokens": tokens, "seconds": seconds, "tokens_per_second": tokens / seconds}
+            figures |= {"words": train.words, "epochs": steps / per_epoch} | budget | {"notes": notes}
+            run.update_summary(_figures(language.load_text_model(run.path), dev_stream) | figures)
     return run
 
 
@@ -172,8 +193,10 @@ def hold_out(text: Corpus, dev: Corpus | None = None, track: Track | None = None
     return _keep_apart(text, dev, track)[:2]
 
 
-def plan_training(config: TrainConfig, model: ModelConfig, counts: np.ndarray) -> Plan:
-    """What `fit` needs, for a text with these token counts."""
+def plan_training(
+    config: TrainConfig, model: ModelConfig, counts: np.ndarray, initial: LanguageModel | None = None
+) -> Plan:
+    """What `fit` needs, for a text with these token counts. The model is new, unless there is an `initial` one."""
     per_step = config.batch_size * config.length
     epoch = math.ceil(counts.sum() / per_step)
     steps = math.ceil(config.tokens / per_step if config.tokens else round(config.epochs * epoch, 6)) or 1
@@ -188,7 +211,9 @@ def plan_training(config: TrainConfig, model: ModelConfig, counts: np.ndarray) -
 
     def start() -> TrainState:
         model_key, key = jax.random.split(jax.random.key(config.seed))
-        return TrainState.new(model.build(model_key, jnp.asarray(log_unigram)), optimiser, key)
+        first = model.build(model_key, jnp.asarray(log_unigram)) if initial is None else initial
+        rows = jax.vmap(lambda _: first.rest())(jnp.arange(config.batch_size)) if config.carry else None
+        return TrainState.new(first, optimiser, key, rows)
 
     return Plan(start, make_step(config.objective.build(counts), optimiser, config.accumulate), steps)
 
@@ -204,29 +229,38 @@ def _claim_on_first_host(out: str | Path, request: Request) -> Iterator[Run]:
         yield Run.open(out)
 
 
-def _keep_apart(text: Corpus, dev: Corpus | None, track: Track | None) -> tuple[Corpus, Corpus, list[str]]:
+def _keep_apart(
+    text: Corpus, dev: Corpus | None, track: Track | None, keep_repeats: bool = False
+) -> tuple[Corpus, Corpus, list[str]]:
     notes = []
     if dev is None:
-        train, dev = text.split_dev()
-    elif not (train := text.without(dev)).files:
+        train, dev = text.split_dev(keep_repeats=keep_repeats)
+    elif not (train := text.without(dev, keep_repeats=keep_repeats)).files:
         train, notes = text, ["The dev text holds all the training text, so its score says nothing about new text."]
     elif shared := text.words - train.words:
         notes = [f"{shared:,} words of the training text are dev text, and were left out."]
     return train if track is None else track.trim(train), dev, notes
 
 
-def _dev_figures(trained: TextModel, dev: TokenStream) -> dict[str, Any]:
-    score = trained.score_tokens(dev)
+def _validation(dev: TokenStream, tokens_between: int) -> Callable[[LanguageModel], Metrics]:
+    """Scores the same windows from all over the dev text: a hundredth as many tokens as train between two scores."""
+    length = min(DEV_WINDOW, len(dev))
+    rows = min(int(np.clip(tokens_between // 100 // length, 4, 128)), len(dev) // length)
+    positions = np.linspace(0, len(dev) - length, rows, dtype=int)[:, None] + np.arange(length)
+    batch = Batch(*dev.gather(positions), np.ones(positions.shape, np.float32))
+    return lambda model: {"dev_loss": exact_loss(model, batch)}
+
+
+def _figures(lm: TextModel, dev: TokenStream) -> dict[str, Any]:
+    score = lm.score_tokens(dev)
     return {
         "dev_bits_per_byte": score.bits_per_byte,
         "dev_nats_per_token": score.nats_per_token,
+        "dev_perplexity": score.perplexity,
         "dev_tokens": score.tokens,
         "dev_files": score.files,
+        "dev_sample": lm.tokenizer.decode(dev.tokens[:DEV_SAMPLE]),
         "lossless_tokenizer": score.lossless,
-        "activity": measure_activity(trained.model, *sample_windows(dev)),
+        "activity": measure_activity(lm.model, *sample_windows(dev)),
+        "parameters": count_parameters(lm.model),
     }
-
-
-def _say(*lines: str) -> None:
-    for line in lines if is_first_host() else ():
-        print(line, file=sys.stderr)

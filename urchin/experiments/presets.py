@@ -1,10 +1,8 @@
 """Everything that decides a language model's training, and the named settings."""
 
-from typing import Annotated
-
 import msgspec
 
-from urchin.config import Config, Count, Positive
+from urchin.config import Config, Count, Positive, Seed
 from urchin.dynamics import RegionConfig
 from urchin.models import (
     FlagshipConfig,
@@ -27,7 +25,9 @@ class TrainConfig(Config, frozen=True, kw_only=True):
         objective: The mode, the loss and the regularisers.
         optimiser: AdamW and its schedule.
         batch_size: Windows in a step, over all devices.
-        length: Tokens in a window. Each window starts from rest.
+        length: Tokens in a window. Gradients reach back no further.
+        carry: Start each window from the state in which the one before it ended, as scoring and sampling do
+            (truncated backpropagation through time). Otherwise each starts from rest.
         accumulate: Take a step's gradient in this many parts, to save memory.
         epochs: Passes over the text.
         tokens: Train on this many tokens instead, rounded up to whole steps.
@@ -39,23 +39,25 @@ class TrainConfig(Config, frozen=True, kw_only=True):
     optimiser: OptimiserConfig = OptimiserConfig()
     batch_size: Count = 32
     length: Count = 128
+    carry: bool = True
     accumulate: Count = 1
     epochs: Positive = 10.0
     tokens: Count | None = None
-    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
 
 
 # SpikeGPT's published optimiser, at a rate that suits this size.
 _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
 _MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
-_EXACT = ObjectiveConfig(products="bfloat16")
-_SAMPLED = ObjectiveConfig(loss="sampled", draws=8, products="bfloat16")
+_EXACT = ObjectiveConfig(mode="auto", products="auto")
+_SAMPLED = ObjectiveConfig(mode="auto", loss="auto", draws=8, products="auto", repeat_penalty=0.03)
 
 PRESETS: dict[str, TrainConfig] = {
     "paper": TrainConfig(
         model=UrchinConfig(region=RegionConfig(init="paper"), gain=0.4),
         objective=ObjectiveConfig(mode="parallel", sweeps=13),
         optimiser=OptimiserConfig(rate=1e-2),
+        carry=False,
     ),
     "tuned": TrainConfig(
         objective=msgspec.structs.replace(
@@ -65,9 +67,7 @@ PRESETS: dict[str, TrainConfig] = {
         length=64,
     ),
     "flagship": TrainConfig(
-        model=FlagshipConfig(
-            width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448, precision="bfloat16"
-        ),
+        model=FlagshipConfig(width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448),
         objective=msgspec.structs.replace(_SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3),
         optimiser=_MUON,
         batch_size=128,

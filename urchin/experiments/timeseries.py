@@ -4,7 +4,7 @@ import statistics
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import msgspec
@@ -13,7 +13,7 @@ import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from urchin.analysis.report import write_report
-from urchin.config import Config, Count, Positive
+from urchin.config import Config, Count, Positive, Seed
 from urchin.data.patches import Form, Patcher
 from urchin.data.timeseries import Cases, as_series
 from urchin.errors import UrchinError
@@ -53,7 +53,7 @@ class ClassifierConfig(Config, frozen=True, kw_only=True):
     whiten: Positive | None = 0.01
     batch_size: Count = 32
     steps: Count = 400
-    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
 
 
 class Request(msgspec.Struct, frozen=True):

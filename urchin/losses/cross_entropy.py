@@ -1,7 +1,7 @@
 """The training cross-entropy, exact or sampled, with its gradient computed in the same pass over the logits.
 
 Both are  ln(1 + sum over rivals k != y of exp(logit_k - logit_y))  for a target y. The exact loss takes the whole
-vocabulary as rivals. The sampled loss takes a draw from it, each rival weighted by 1 / P(it is drawn).
+vocabulary as rivals. The sampled softmax takes negative samples from it, each weighted by 1 / P(it is drawn).
 """
 
 from functools import partial
@@ -12,6 +12,7 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Integer
 
+from urchin.errors import UrchinError
 from urchin.losses.exact import token_losses
 from urchin.losses.sampling import Rivals
 from urchin.models import DenseHead, Head
@@ -32,14 +33,16 @@ def cross_entropy(
     """The weighted sum of the tokens' losses, for training. Use `token_losses` for a figure to report.
 
     Args:
-        head: Any head. One that is not dense has its own exact loss, and takes no rivals.
+        head: Any head. One that is not dense has its own exact loss, and refuses `rivals`.
         features: What the head reads.
         targets: The next token at each row.
         weight: What each row counts for. It gets no gradient.
         rivals: Draws from a `RivalSampler`, among which the rows are shared out, or None for the exact loss.
         products: The type of the matrix products' inputs. Sums stay in float32.
     """
-    if not isinstance(head, DenseHead):
+    if type(head) is not DenseHead:  # a subclass may have logits of its own
+        if rivals is not None:
+            raise UrchinError(f"The sampled loss needs the dense head, not {type(head).__name__}. Use the exact loss.")
         return token_losses(head, features, targets) @ lax.stop_gradient(weight)
     own, dtype = head.logit_of(features, targets), jnp.dtype(products)
     bias = jnp.zeros(head.vocab_size, features.dtype) if head.bias is None else head.bias

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -69,14 +70,24 @@ class TrainedClassifier:
         return 100 * float(np.mean(np.array(self.predict(cases.series, mode)) == cases.labels))
 
     def stream(self, samples: Iterable[ArrayLike]) -> Iterator[Float[np.ndarray, " classes"]]:
-        """After each sample (one value a channel), the probabilities of the series so far, in constant memory."""
-        state, before, patch = self.model.rest(), None, []
+        """After each sample (one value a channel), the probabilities of the series so far, in constant memory.
+
+        Samples without any value count only once a real one follows, as padding does not count in `probabilities`.
+        """
+        state, before, patch, gap = self.model.rest(), None, [], 0
+        channels, probabilities = len(self.patcher.start), np.full(len(self.classes), 1 / len(self.classes))
         for number, sample in enumerate(samples):
-            patch.append(as_series([sample], len(self.patcher.start), f"Sample {number}")[0])  # pyright: ignore
-            # An unfinished patch is read on trial: the state moves on only once it is full.
-            after, probabilities = _advance(self.model, state, self.patcher.tokens(np.array(patch), before))
-            if len(patch) == self.patcher.patch:
-                state, before, patch = after, self.patcher.fill(np.array(patch), before)[-2:], []
+            if np.shape(sample) in ((channels,), ()) and np.isnan(np.asarray(sample, float)).all():
+                gap += 1
+            else:
+                real = as_series([sample], channels, f"Sample {number}")[0]  # pyright: ignore[reportArgumentType]
+                for values in chain(repeat(np.full_like(real, np.nan), gap), [real]):
+                    patch.append(values)
+                    # An unfinished patch is read on trial: the state moves on only once it is full.
+                    after, probabilities = _advance(self.model, state, self.patcher.tokens(np.array(patch), before))
+                    if len(patch) == self.patcher.patch:
+                        state, before, patch = after, self.patcher.fill(np.array(patch), before)[-2:], []
+                gap = 0
             yield np.asarray(probabilities)
 
 

@@ -19,13 +19,23 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from urchin.config import convert
+from urchin.config import convert, differences
 from urchin.data.atomic import write_atomically
+from urchin.data.locks import locked
 from urchin.errors import UrchinError
 from urchin.runs.files import read_json, write_json
+from urchin.runs.migrations import migrate
 
-FORMAT = 1
+FORMAT = 2
 LOCK = ".lock"
+_BEFORE_TRAINING = (
+    "run.json",
+    "model.json",
+    "tokenizer.model",
+    "tokenizer.json",
+    "token_counts.safetensors",
+    "metrics.jsonl",
+)
 
 Settings = TypeVar("Settings")
 
@@ -45,6 +55,7 @@ class Run:
 
     path: Path
     kind: str
+    format: int = FORMAT
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Run":
@@ -58,39 +69,42 @@ class Run:
             raise UrchinError(
                 f"{path} has run format {version}, and this release reads up to {FORMAT}. Upgrade urchin-lm."
             )
-        return cls(folder, read_json(record, _Record).kind)
+        return cls(folder, read_json(record, _Record).kind, version)
 
     @classmethod
     @contextlib.contextmanager
     def claim(cls, path: str | os.PathLike[str], kind: str, config: msgspec.Struct) -> Iterator["Run"]:
-        """Lock a folder for training. It must be new, empty, or hold a run with this very `config`."""
-        import filelock
-
+        """Lock a folder for training. It must be new, hold no trained step, or hold a run with this very `config`."""
         folder = Path(path).resolve()
         record = folder / "run.json"
         if folder.is_file() or (not record.exists() and any(folder.glob("[!.]*"))):
             raise UrchinError(f"{path} holds something that is not a run. Choose a new or empty folder with --out.")
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(folder / LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise UrchinError(f"Another process is training in {path}. Wait for it, or choose another --out.") from None
-        with held:
-            if not record.exists():
-                write_json(record, _Record(FORMAT, kind, msgspec.to_builtins(config)))
-            run = cls.open(folder)
-            run._require(kind, config)
-            try:
-                yield run
-            finally:
-                # A run that failed before it wrote anything must not stand in the way of the corrected command.
-                if list(folder.glob("[!.]*")) == [record]:
-                    record.unlink()
+        with locked(folder / LOCK, busy=f"Another process is training in {path}. Wait, or choose another --out."):
+            if record.exists() and (run := cls.open(folder)).holds_work():
+                run._require(kind, config)
+            else:
+                for name in reversed(_BEFORE_TRAINING):
+                    (folder / name).unlink(missing_ok=True)
+                run = cls.create(folder, kind, config)
+            yield run
+
+    @classmethod
+    def create(cls, folder: Path, kind: str, config: msgspec.Struct | None = None) -> "Run":
+        """Mark a folder as a run."""
+        write_json(folder / "run.json", _Record(FORMAT, kind, msgspec.to_builtins(config or {})))
+        return cls(folder, kind)
+
+    def holds_work(self) -> bool:
+        """Whether it holds more than what is written before the first checkpoint."""
+        others = {path.name for path in self.path.glob("[!.]*")} - {*_BEFORE_TRAINING, "checkpoints"}
+        return bool(others or self.resumable() or self.milestones())
 
     def config(self, kind: type[Settings]) -> Settings:
         """The settings that the run was started with, as `kind` (`dict` for plain JSON)."""
+        stored = read_json(self.path / "run.json", _Record).config
         try:
-            return convert(read_json(self.path / "run.json", _Record).config, kind)
+            return convert(migrate(stored, self.kind, self.format), kind)
         except msgspec.ValidationError as error:
             raise UrchinError(f"{self.path / 'run.json'} does not hold the expected settings: {error}.") from error
 
@@ -145,17 +159,9 @@ class Run:
         if self.kind != kind:
             changes = [f"it is a {self.kind} run"]
         else:
-            changes = list(_differences(*map(msgspec.to_builtins, (self.config(type(config)), config))))
+            changes = list(differences(self.config(type(config)), config))
         if changes:
             raise UrchinError(
                 f"{self.path} holds a different run: {'; '.join(changes[:3])}. "
                 "Repeat its own command to resume it, or choose another --out."
             )
-
-
-def _differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(asked, dict):
-        for key in stored | asked:
-            yield from _differences(stored.get(key), asked.get(key), f"{name}.{key}".lstrip("."))
-    elif stored != asked:
-        yield f"{name} is {stored!s:.20} there and {asked!s:.20} here"

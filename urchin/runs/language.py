@@ -8,18 +8,22 @@ import jax
 import msgspec
 import numpy as np
 import safetensors.numpy
-from jaxtyping import Int
+from jaxtyping import Integer
 
 from urchin.data.atomic import write_atomically
+from urchin.data.outputs import output_folder
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.errors import UrchinError
 from urchin.models import ModelConfig
 from urchin.runs.files import read_json, write_json
 from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
-from urchin.runs.weights import load_weights
+from urchin.runs.weights import load_weights, save_weights
 
 KIND = "language"
+COUNTS = "token_counts.safetensors"
+
+Counts = Integer[np.ndarray, " vocab"]
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -29,10 +33,11 @@ class Description(msgspec.Struct, frozen=True):
     tokenizer: str
 
 
-def describe(run: Run, model: ModelConfig, tokenizer: Tokenizer, counts: Int[np.ndarray, " vocab"]) -> None:
+def describe(run: Run, model: ModelConfig, tokenizer: Tokenizer, counts: Counts | None) -> None:
     """Store the architecture, the tokenizer and the training text's token counts."""
     tokenizer.save(run.path)
-    write_atomically(run.path / "token_counts.safetensors", safetensors.numpy.save({"counts": counts}))
+    if counts is not None:
+        write_atomically(run.path / COUNTS, safetensors.numpy.save({"counts": counts}))
     write_json(run.path / "model.json", Description(model, tokenizer.fingerprint))
 
 
@@ -56,9 +61,13 @@ def read_description(run: Run) -> tuple[ModelConfig, Tokenizer]:
     return description.model, tokenizer
 
 
-def token_counts(run: Run) -> Int[np.ndarray, " vocab"]:
-    """How often each token occurs in the training text."""
-    return safetensors.numpy.load_file(run.path / "token_counts.safetensors")["counts"]
+def save(lm: TextModel, out: str | Path) -> None:
+    """Write a model in memory, such as one from your own training loop, as a folder that `urchin.load` opens."""
+    config = lm.checked_config()
+    with output_folder(out) as folder:
+        run = Run.create(folder, KIND)
+        describe(run, config, lm.tokenizer, lm.token_counts)
+        save_weights(run.weights, lm.model)
 
 
 def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextModel:
@@ -66,9 +75,10 @@ def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextMode
     run = Run.open(path)
     config, tokenizer = read_description(run)
     like = eqx.filter_eval_shape(lambda: config.build(jax.random.key(0)))
+    counts = safetensors.numpy.load_file(run.path / COUNTS)["counts"] if (run.path / COUNTS).exists() else None
     if checkpoint is None and run.weights.exists():
         earlier = {name: partial(load_text_model, run.path, name) for name in run.milestones()}
-        return TextModel(load_weights(run.weights, like), tokenizer, config, token_counts(run), earlier, run)
+        return TextModel(load_weights(run.weights, like), tokenizer, config, counts, earlier, run)
     saved = run.milestones() + run.resumable()
     if checkpoint is None or checkpoint not in saved:
         problem = (
@@ -80,4 +90,4 @@ def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextMode
 
     within = "model." if checkpoint in run.resumable() else ""
     model = load_checkpoint(run.checkpoint(checkpoint), like, within)
-    return TextModel(model, tokenizer, config, token_counts(run), run=run)
+    return TextModel(model, tokenizer, config, counts, run=run, checkpoint=checkpoint)

@@ -1,13 +1,13 @@
 """A language model with its tokenizer: scoring and generation on text."""
 
-import codecs
 import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import tee
+from itertools import tee, zip_longest
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float, Integer
@@ -37,6 +37,7 @@ class Score:
     Args:
         bits_per_byte: Over the text's UTF-8 bytes, so it compares across tokenizers if they are `lossless`.
         nats_per_token: The mean loss.
+        perplexity: e to that power. It compares only between models that share a tokenizer.
         tokens: How many were scored.
         bytes: The text's size with LF line ends.
         sweeps: The most that the parallel mode took on any stretch. The serial mode takes none.
@@ -47,6 +48,7 @@ class Score:
 
     bits_per_byte: float
     nats_per_token: float
+    perplexity: float
     tokens: int
     bytes: int
     sweeps: int
@@ -66,6 +68,7 @@ class TextModel:
         token_counts: How often each token occurs in the training text.
         checkpoints: The model at earlier counts of words seen, in order, such as `chck_10M`. Call one to load it.
         run: The folder that it was trained in, with the learning curve and the summary.
+        checkpoint: Its name in that folder, unless it is the final model.
     """
 
     model: LanguageModel
@@ -74,6 +77,7 @@ class TextModel:
     token_counts: Integer[np.ndarray, " vocab"] | None = None
     checkpoints: Mapping[str, Callable[[], "TextModel"]] = dataclasses.field(default_factory=dict)
     run: Run | None = None
+    checkpoint: str | None = None
 
     def __post_init__(self) -> None:
         if self.model.head.vocab_size < self.tokenizer.vocab_size:
@@ -81,6 +85,22 @@ class TextModel:
                 f"The tokenizer has {self.tokenizer.vocab_size} tokens and the model {self.model.head.vocab_size}. "
                 "Use the tokenizer that the model was trained with."
             )
+
+    def checked_config(self) -> ModelConfig:
+        """`config`, if it builds a model of this very form. Otherwise stored weights would load into another model."""
+        if self.config is None:
+            raise UrchinError("A stored model names its architecture: give this TextModel the `config` that builds it.")
+        built = eqx.filter_eval_shape(self.config.with_settings({}).build, jax.random.key(0))
+        forms = (
+            eqx.tree_pformat(eqx.filter_eval_shape(lambda each: each, each), struct_as_array=True).splitlines()
+            for each in (self.model, built)
+        )
+        if unlike := [(own, other) for own, other in zip_longest(*forms, fillvalue="") if own != other]:
+            raise UrchinError(
+                f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0].strip()}` in place "
+                f"of `{unlike[0][1].strip()}`. Subclass the config, and make that change in its build()."
+            )
+        return self.config
 
     def score(self, text: str | os.PathLike[str] | Corpus, mode: Mode = Serial()) -> Score:
         """Score a file, a folder of files or a `Corpus`, in constant memory. For a string, use `surprisal`."""
@@ -104,6 +124,7 @@ class TextModel:
         return Score(
             total / math.log(2) / size,
             total / len(stream),
+            float(np.exp(total / len(stream))),
             len(stream),
             size,
             sweeps,
@@ -139,18 +160,8 @@ class TextModel:
         self, prompt: str = "", tokens: int = 100, sampling: Sampling = Sampling(), seed: int = 0
     ) -> Iterator[str]:
         """`generate`, a few words at a time."""
-        tokenizer = self.tokenizer
-        ids = [tokenizer.separator, *tokenizer.encode(prompt)]
-        pieces, previous = dict(enumerate(tokenizer.pieces())), ids[-1]
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a character may span tokens
-        for block in generate(self.model, ids, tokens, jax.random.key(seed), sampling):
-            text = b""
-            for token in block.tolist():
-                piece = pieces.get(token, b"")
-                added_space = previous == tokenizer.separator and piece and tokenizer.decode([token])[:1] != " "
-                text, previous = text + (piece.removeprefix(b" ") if added_space else piece), token
-            yield decoder.decode(text)
-        yield decoder.decode(b"", final=True)
+        ids = [self.tokenizer.separator, *self.tokenizer.encode(prompt)]
+        return self.tokenizer.decode_stream(generate(self.model, ids, tokens, jax.random.key(seed), sampling), ids)
 
     def _surprisals(self, parts: Iterable[list[int]], mode: Mode) -> Iterator[Surprisal]:
         def pieces() -> Iterator[Piece]:

@@ -1,5 +1,6 @@
 """Any Equinox model's arrays, by name, and as a safetensors file."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -37,8 +38,12 @@ def with_arrays(like: Tree, arrays: Mapping[str, Any], source: Path) -> Tree:
 
 def save_weights(path: Path, model: Any) -> None:
     """Write a model's arrays."""
-    arrays = {name: np.asarray(leaf, order="C") for name, leaf in named_arrays(model).items()}
-    write_atomically(path, safetensors.numpy.save(arrays))
+    write_atomically(path, _serialised(model))
+
+
+def weights_fingerprint(model: Any) -> str:
+    """A hash of the file that `save_weights` would write."""
+    return hashlib.sha256(_serialised(model)).hexdigest()
 
 
 def load_weights(path: Path, like: Tree) -> Tree:
@@ -50,6 +55,10 @@ def load_weights(path: Path, like: Tree) -> Tree:
             f"{path} is missing or damaged ({error}). Copy it again, or repeat the command that made it."
         ) from error
     return with_arrays(like, jax.device_put(arrays), path)
+
+
+def _serialised(model: Any) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_arrays(model).items()})
 
 
 def _name(path: jax.tree_util.KeyPath) -> str:

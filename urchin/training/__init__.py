@@ -4,6 +4,16 @@ from urchin.training.devices import Placement
 from urchin.training.loop import Callback, Fitted, fit
 from urchin.training.objectives import ObjectiveConfig
 from urchin.training.optimisers import OptimiserConfig
-from urchin.training.step import TrainState, make_step
+from urchin.training.step import Outcome, TrainState, make_step
 
-__all__ = ["Callback", "Fitted", "ObjectiveConfig", "OptimiserConfig", "Placement", "TrainState", "fit", "make_step"]
+__all__ = [
+    "Callback",
+    "Fitted",
+    "ObjectiveConfig",
+    "OptimiserConfig",
+    "Outcome",
+    "Placement",
+    "TrainState",
+    "fit",
+    "make_step",
+]

@@ -17,15 +17,24 @@ from urchin.errors import DivergedError
 from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.folder import Run
 from urchin.runs.weights import save_weights
-from urchin.training.devices import Placement, gathered, is_first_host, largest_among_hosts
+from urchin.training.devices import Placement, gathered, is_first_host, largest_among_hosts, say
 from urchin.training.interrupts import deferred_interrupts
+from urchin.training.machine import require_memory
 from urchin.training.step import Metrics, Step, TrainState
-
-Callback = Callable[[int, dict[str, float]], None]
-"""Called with the step and the row each time one is logged."""
 
 STEPS_PER_CALL = 32
 SECONDS_PER_CALL = 3.0
+ROWS_PER_VALIDATION = 5
+
+
+class Row(dict[str, float]):
+    """A logged row of metrics. A callback finds the model of that step as `row.model`."""
+
+    model: Any
+
+
+Callback = Callable[[int, Row], None]
+"""Called with the step and the row each time one is logged."""
 
 
 class Fitted(NamedTuple):
@@ -43,7 +52,8 @@ def fit(
     steps: int,
     *,
     tokens_per_step: int = 1,
-    measure: Callable[[Any, Any], Metrics] | None = None,
+    measure: Callable[..., Metrics] | None = None,
+    validate: Callable[[Any], Metrics] | None = None,
     log_every: int | None = None,
     milestones: Mapping[str, int] | None = None,
     callbacks: Sequence[Callback] = (),
@@ -62,8 +72,10 @@ def fit(
         batches: `batches[i]` is this host's rows for step i: NumPy arrays whose shapes never change.
         steps: The step to end at.
         tokens_per_step: For the logged `tokens` and `tokens_per_second`.
-        measure: More metrics for a logged row, from the model and the batch that it will see next. It is called as
-            it is, so `jit` it. Without a `loss` from here or from the step, the objective is logged as the loss.
+        measure: More metrics for a logged row, from the model, the batch that it will see next, and the state's
+            `carry` if it has one. It is called as it is, so `jit` it. Without a `loss` from here or from the step,
+            the objective is logged as the loss.
+        validate: Metrics of the model on held-out data, for every fifth row and the last.
         log_every: Steps between rows. By default a fiftieth of the run, and at most 200.
         milestones: Names under which to keep the weights, and the step of each.
         callbacks: Each gets every logged row.
@@ -71,12 +83,12 @@ def fit(
         save_every: The fewest seconds between checkpoints, which fall on logged steps. Slow saves are spaced wider.
     """
     milestones, log_every = milestones or {}, log_every or min(max(1, steps // 50), 200)
-    state, shardings = _start_or_resume(run, start, placement)
-    advance = compile_steps(step, shardings)
+    began = time.monotonic()
+    state, advance = _start_or_resume(run, start, step, batches, placement)
     done = saved = int(state.step)
     rows = [row for row in run.metrics() if row["step"] <= done]
-    seconds = rows[-1]["seconds"] if rows else 0.0
-    stride, save_at = 1, time.monotonic() + save_every
+    seconds = (rows[-1]["seconds"] if rows else 0.0) + (time.monotonic() - began) * (done < steps)
+    stride, save_at, shown = 1, time.monotonic() + save_every, {}
     bar = tqdm(
         total=steps * tokens_per_step,
         initial=done * tokens_per_step,
@@ -108,12 +120,17 @@ def fit(
             due = done % log_every == 0
             if due or done == steps or stop:
                 metrics = {"loss": metrics.pop("objective")} | metrics
-                metrics |= measure(state.model, placement.put(batches[done])) if measure else {}
+                if measure:
+                    carry = [] if state.carry is None else [state.carry]
+                    metrics |= measure(state.model, placement.put(batches[done]), *carry)
+                if validate and (done == steps or done % (ROWS_PER_VALIDATION * log_every) == 0):
+                    metrics |= validate(state.model)
                 tokens = done * tokens_per_step
                 row = {"step": done, "tokens": tokens, "seconds": seconds, "tokens_per_second": tokens / seconds}
                 rows.append(row | {name: float(value) for name, value in metrics.items()})
-                bar.set_postfix(loss=f"{rows[-1]['loss']:.3f}", refresh=False)
-                _log(run, rows, callbacks)
+                shown |= {name: f"{rows[-1][name]:.3f}" for name in ("loss", "dev_loss") if name in metrics}
+                bar.set_postfix(shown, refresh=False)
+                _log(run, rows, callbacks, state.model)
             for name in [name for name, at in milestones.items() if at == done and name not in run.milestones()]:
                 save_checkpoint(run.checkpoint(name), state.model)
             if (due and save) or done == steps or stop:
@@ -126,9 +143,7 @@ def fit(
     return Fitted(model, seconds)
 
 
-def compile_steps(
-    step: Step, shardings: Any = None
-) -> Callable[[TrainState, Any, int], tuple[TrainState, Metrics, Array]]:
+def compile_steps(step: Step, shardings: Any = None) -> jax.stages.Wrapped:
     """Several steps in one compiled call that consumes the old state: (state, stacked batches, how many to use).
 
     It returns the new state, the last step's metrics, and whether everything stayed finite. On a CPU a call pays for
@@ -156,22 +171,32 @@ def stack_batches(batches: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.stack(parts), *filled)
 
 
-def _start_or_resume(run: Run, start: Callable[[], TrainState], placement: Placement) -> tuple[TrainState, Any]:
+def _start_or_resume(
+    run: Run, start: Callable[[], TrainState], step: Step, batches: Any, placement: Placement
+) -> tuple[TrainState, jax.stages.Compiled]:
+    """The state, and the compiled steps. They are compiled first, which shows their memory before any is taken."""
+    say("Compiling the training step.")
     shapes = jax.eval_shape(start)
     shardings = placement.of_state(shapes)
-    if not run.resumable():
-        return jax.jit(start, out_shardings=shardings)(), shardings
     like = jax.tree.map(
         lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes, shardings
     )
-    return load_checkpoint(run.checkpoint(run.resumable()[-1]), like), shardings
+    group = placement.put(stack_batches([batches[0]]), axis=1)
+    advance = compile_steps(step, shardings).lower(like, group, 1).compile()
+    require_memory(advance)
+    if run.resumable():
+        return load_checkpoint(run.checkpoint(run.resumable()[-1]), like), advance
+    return jax.jit(start, out_shardings=shardings)(), advance
 
 
-def _log(run: Run, rows: list[dict[str, Any]], callbacks: Sequence[Callback]) -> None:
+def _log(run: Run, rows: list[dict[str, Any]], callbacks: Sequence[Callback], model: Any) -> None:
+    row = Row(rows[-1])
+    if largest_among_hosts(bool(callbacks))[0]:
+        row.model = jax.tree.map(jnp.copy, gathered(model))  # the next step overwrites the state's own arrays
     if is_first_host():
         run.write_metrics(rows)
         for callback in callbacks:
-            callback(rows[-1]["step"], rows[-1])
+            callback(rows[-1]["step"], row)
 
 
 def _save(run: Run, state: TrainState) -> float:

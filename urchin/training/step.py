@@ -16,7 +16,7 @@ from urchin.dynamics import clamp_signs
 Metrics = dict[str, Array]
 
 Objective = Callable[..., tuple[Any, ...]]
-"""(model, batch, key) to an `Outcome`, or to its first two items."""
+"""(model, batch, key) to an `Outcome`, or to its first two items. A state with a `carry` passes that too."""
 
 
 class Outcome(NamedTuple):
@@ -26,11 +26,13 @@ class Outcome(NamedTuple):
         loss: The mean over the batch's rows, to minimise.
         metrics: Scalars to log.
         signals: What the optimiser needs beside the gradient, as `update(..., signals=...)`.
+        carry: What each row hands to the same row of the next batch.
     """
 
     loss: Array
     metrics: Metrics
     signals: Any = None
+    carry: PyTree = None
 
 
 class TrainState(eqx.Module):
@@ -40,14 +42,18 @@ class TrainState(eqx.Module):
     optimiser: PyTree
     step: Int[Array, ""]
     key_data: UInt32[Array, " words"]
+    carry: PyTree = None
+    """For each row of a batch, what the last step left, such as the model's state at the end of its window."""
 
     @classmethod
-    def new(cls, model: Any, optimiser: optax.GradientTransformation, key: PRNGKeyArray) -> "TrainState":
+    def new(
+        cls, model: Any, optimiser: optax.GradientTransformation, key: PRNGKeyArray, carry: PyTree = None
+    ) -> "TrainState":
         """The state before the first step. Every floating-point array of the model trains."""
         # Weakly typed arrays would change type in the first step, and compile it a second time.
-        model = jax.tree.map(lambda x: jnp.asarray(x, x.dtype) if eqx.is_array(x) else x, model)
+        model, carry = jax.tree.map(lambda x: jnp.asarray(x, x.dtype) if eqx.is_array(x) else x, (model, carry))
         moments = optimiser.init(eqx.filter(model, eqx.is_inexact_array))
-        return cls(model, moments, jnp.zeros((), jnp.int32), jax.random.key_data(key))
+        return cls(model, moments, jnp.zeros((), jnp.int32), jax.random.key_data(key), carry)
 
     @property
     def key(self) -> PRNGKeyArray:
@@ -68,32 +74,42 @@ def make_step(objective: Objective, optimiser: optax.GradientTransformation, acc
     """
 
     @partial(eqx.filter_grad, has_aux=True)
-    def differentiate(model: Any, batch: Any, key: PRNGKeyArray) -> tuple[Array, Outcome]:
-        outcome = Outcome(*objective(model, batch, key))
+    def differentiate(model: Any, batch: Any, key: PRNGKeyArray, carry: PyTree) -> tuple[Array, Outcome]:
+        outcome = Outcome(*(objective(model, batch, key) if carry is None else objective(model, batch, key, carry)))
         return outcome.loss, outcome
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
-        gradient, outcome = _mean_over_parts(
-            lambda part: differentiate(state.model, part, state.key), batch, accumulate
-        )
+        part = partial(differentiate, state.model)
+        whole = part if accumulate == 1 else partial(_in_parts, part, accumulate)
+        gradient, outcome = whole(batch, state.key, state.carry)
         signals = {} if outcome.signals is None else {"signals": outcome.signals}
         parameters = eqx.filter(state.model, eqx.is_inexact_array)
-        updates, moments = optimiser.update(gradient, state.optimiser, parameters, **signals)
+        # For a complex parameter, the direction of steepest ascent is the conjugate of JAX's gradient.
+        updates, moments = optimiser.update(jax.tree.map(jnp.conj, gradient), state.optimiser, parameters, **signals)
         model = clamp_signs(eqx.apply_updates(state.model, updates))
         metrics = outcome.metrics | {"objective": outcome.loss, "gradient_norm": optax.tree.norm(gradient)}
-        return TrainState(model, moments, state.step + 1, state.key_data), metrics
+        carry = None if state.carry is None else outcome.carry
+        return TrainState(model, moments, state.step + 1, state.key_data, carry), metrics
 
     return step
 
 
-def _mean_over_parts(function: Callable[[Any], Any], batch: Any, count: int) -> Any:
-    if count == 1:
-        return function(batch)
+def _in_parts(
+    differentiate: Callable[..., tuple[PyTree, Outcome]], count: int, batch: Any, key: PRNGKeyArray, carry: PyTree
+) -> tuple[PyTree, Outcome]:
+    """The mean over `count` parts of the rows, each with random draws of its own."""
+
+    def apart(part: PyTree) -> tuple[PyTree, PyTree]:
+        gradient, outcome = differentiate(*part)
+        return (gradient, outcome._replace(carry=None)), outcome.carry
+
+    def add(total: PyTree, part: PyTree) -> tuple[PyTree, PyTree]:
+        own, carry = apart(part)
+        return jax.tree.map(lambda a, b: a + b / count, total, own), carry
+
     # Parts interleave, so each has an equal share of every device's rows.
-    parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
-    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts))
-
-    def add(total: Any, part: Any) -> tuple[Any, None]:
-        return jax.tree.map(lambda a, b: a + b / count, total, function(part)), None
-
-    return lax.scan(add, jax.tree.map(lambda x: jnp.zeros_like(x) / count, shapes), parts)[0]
+    batch, carry = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), (batch, carry))
+    parts = batch, jax.random.split(key, count), carry
+    shapes = jax.eval_shape(apart, jax.tree.map(lambda x: x[0], parts))[0]
+    (gradient, outcome), carry = lax.scan(add, jax.tree.map(lambda x: jnp.zeros_like(x) / count, shapes), parts)
+    return gradient, outcome._replace(carry=jax.tree.map(lambda x: lax.collapse(x.swapaxes(0, 1), 0, 2), carry))

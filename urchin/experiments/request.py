@@ -1,0 +1,56 @@
+"""What a language run was asked for, and how the same command finds it again."""
+
+import contextlib
+from operator import attrgetter
+from pathlib import Path
+
+import msgspec
+
+from urchin.errors import UrchinError
+from urchin.experiments.presets import DEMO_SETTINGS, PRESETS, TrainConfig
+from urchin.runs.folder import Run
+
+_PRESETS_OF_FORMAT_1 = {
+    "carry": (False, True),
+    "objective.repeat_penalty": (0.0, PRESETS["tuned"].objective.repeat_penalty),
+    "model.precision": ("bfloat16", "float32"),
+}
+"""Where those presets differ from today's: the value then, and now."""
+_DEMO_OF_FORMAT_1 = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8, "length": 64, "optimiser.rate": 0.02}
+
+
+class Request(msgspec.Struct, frozen=True):
+    """What run.json holds. Text, tokenizer and initial weights stand as fingerprints, so that a change is noticed."""
+
+    settings: TrainConfig
+    track: str | None
+    train_text: str
+    dev_text: str
+    tokenizer: str | None
+    init_from: str | None = None
+
+
+def begun_in(out: str | Path) -> tuple[Request, int] | None:
+    """The request and the format of the training that `out` holds. `Run.claim` refuses whatever else is there."""
+    with contextlib.suppress(UrchinError):
+        if (run := Run.open(out)).holds_work():
+            return run.config(Request), run.format
+    return None
+
+
+def as_begun(config: TrainConfig, begun: TrainConfig, version: int) -> TrainConfig:
+    """`config`, with the choices that the run has already made: by device, or by the presets of its release."""
+    kept = {}
+    if config.objective.products == "auto":
+        kept["objective.products"] = begun.objective.products
+    if config.objective.mode == "auto" and begun.objective.mode != "parallel":
+        kept["objective.mode"] = begun.objective.mode
+    if version == 1:
+        changed = dict(_PRESETS_OF_FORMAT_1)
+        if begun.model.vocab_size == _DEMO_OF_FORMAT_1["model.vocab_size"]:
+            changed |= {path: (_DEMO_OF_FORMAT_1[path], now) for path, now in DEMO_SETTINGS.items()}
+        for path, values in changed.items():
+            with contextlib.suppress(AttributeError):  # not every architecture has every setting
+                if (attrgetter(path)(begun), attrgetter(path)(config)) == values:
+                    kept[path] = values[0]
+    return config.with_settings(kept)
