@@ -9,6 +9,7 @@ from urchin.data.corpus import Corpus, open_corpus
 from urchin.data.demo import demo_corpus
 from urchin.data.tokenizer import Tokenizer
 from urchin.data.tokenizer_training import train_tokenizer
+from urchin.experiments.language import hold_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Setup:
     def corpora(self) -> tuple[Corpus, Corpus]:
         """Training and dev text, cut down to what the runs can use."""
         train = demo_corpus() if self.data is None else open_corpus(self.data)
-        train, dev = train.split_dev() if self.dev is None else (train, open_corpus(self.dev))
+        train, dev = hold_out(train, self.dev and open_corpus(self.dev))
         return train.trim(max(self.scaled(1_000_000), 3 * self.tokens)), dev.trim(self.scaled(200_000))
 
     @cached_property

@@ -30,7 +30,7 @@ def account(
     official: bool,
     own_tokenizer: bool,
 ) -> tuple[dict[str, Any], dict[str, int]]:
-    """What a run's summary says of the words seen and of its track's rules, and the steps of that track's checkpoints."""
+    """What a summary says of the words seen and of the track's rules, and the steps of the track's checkpoints."""
     known, parent, epochs = initial and exposure_of(initial), initial and request_of(initial), steps / per_epoch
     before = known or Exposure()
     if known and parent and parent.train_text == text.fingerprint:

@@ -155,10 +155,8 @@ def train_language_model(
             earlier = 0 if init_from is None or init_from.token_counts is None else init_from.token_counts
             language.describe(run, model, tokenizer, counts + earlier)
 
-        per_step, per_epoch = (
-            config.batch_size * config.length,
-            steps_per_epoch(stream, config.batch_size, config.length),
-        )
+        per_step = config.batch_size * config.length
+        per_epoch = steps_per_epoch(stream, config.batch_size, config.length)
         budget, milestones = account(
             track, train, per_epoch, steps, init_from, official=official, own_tokenizer=default
         )
