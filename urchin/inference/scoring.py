@@ -7,13 +7,15 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Integer, PyTree
 
-from urchin.dynamics import Mode, Serial
+from urchin.dynamics import Mode, Parallel, Serial
 from urchin.inference.padding import pad_to
 from urchin.losses.exact import token_losses
 from urchin.models import LanguageModel
 
 WINDOW = 2048
 """The most tokens that one compiled call takes."""
+SIZES = (16, 128, WINDOW)
+"""The lengths that are compiled. Text between two of them is taken in several of the shorter."""
 
 Piece = tuple[Integer[np.ndarray, " time"], Integer[np.ndarray, " time"], Bool[np.ndarray, " time"]]
 """Inputs, their next tokens, and where documents start."""
@@ -32,21 +34,27 @@ def score_stream(model: LanguageModel, pieces: Iterable[Piece], mode: Mode = Ser
     state = model.rest()
     for piece in pieces:
         nats, sweeps, changed = [np.zeros(0, np.float32)], 0, 0
-        for valid, inputs, targets, reset in windows(*piece):
+        for valid, inputs, targets, reset in windows(*piece, split=not isinstance(mode, Parallel)):
             state, losses, took, left = _score(model, state, inputs, targets, valid, reset, mode)
             nats.append(np.asarray(losses)[valid])
             sweeps, changed = max(sweeps, int(took)), changed + int(left)
         yield PieceLosses(np.concatenate(nats), sweeps, changed)
 
 
-def windows(*arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Cut arrays of one length into windows, each led by its validity mask. Padding keeps to three compiled shapes."""
-    total = len(arrays[0])
-    for start in range(0, total, WINDOW):
-        length = min(WINDOW, total - start)
-        size = next(size for size in (32, 256, WINDOW) if size >= length)
-        parts = (pad_to(array[start : start + length], size) for array in arrays)
-        yield np.arange(size) < length, *(part if part.dtype == bool else part.astype(np.int32) for part in parts)
+def windows(*arrays: np.ndarray, split: bool = True) -> Iterator[tuple[np.ndarray, ...]]:
+    """Cut arrays of one length into padded windows of the `SIZES`, each led by its validity mask.
+
+    Without `split`, only every `WINDOW` tokens are cut. The parallel mode's count of sweeps depends on the cuts.
+    """
+    start = 0
+    while (left := len(arrays[0]) - start) > 0:
+        if split:
+            size = max(size for size in SIZES if size == SIZES[0] or left >= 0.7 * size)
+        else:
+            size = min(size for size in (32, 256, WINDOW) if size >= min(left, WINDOW))
+        parts = (pad_to(array[start : start + size], size) for array in arrays)
+        yield np.arange(size) < left, *(part if part.dtype == bool else part.astype(np.int32) for part in parts)
+        start += size
 
 
 @eqx.filter_jit

@@ -122,6 +122,6 @@ def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
 
 
 def count_parameters(model: PyTree) -> int:
-    """The number of trainable values. It also counts a model that is only shapes."""
+    """The number of trainable values, of which a complex one is two. It also counts a model that is only shapes."""
     leaves = [leaf for leaf in jax.tree.leaves(model) if hasattr(leaf, "dtype")]
-    return sum(leaf.size for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.floating))
+    return sum(leaf.size * (1 + (leaf.dtype.kind == "c")) for leaf in leaves if jnp.issubdtype(leaf.dtype, jnp.inexact))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
-from urchin.models.heads import DenseHead, Head, HeadConfig, invert
+from urchin.models.heads import DenseHead, Head, HeadConfig, pick
 
 ROWS_IN_A_TILE = 32
 NEVER = -1e9
@@ -23,7 +23,7 @@ class FactoredHead(Head):
     groups: DenseHead
 
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
-        weight, bias = self._by_group()
+        weight, bias = self.by_group()
         within = jax.nn.log_softmax(jnp.einsum("...d,gkd->...gk", features, weight, precision="highest") + bias)
         joint = jax.nn.log_softmax(self.groups(features))[..., None] + within
         return joint.reshape(*features.shape[:-1], -1)[..., : self.vocab_size]
@@ -32,7 +32,7 @@ class FactoredHead(Head):
         self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]
     ) -> Float[Array, " tokens"]:
         # Rows are dealt into tiles that each hold one group's targets, so each tile is one small matrix product.
-        weight, bias = self._by_group()
+        weight, bias = self.by_group()
         count, groups = len(targets), len(bias)
         group, member = jnp.divmod(targets.astype(int), bias.shape[1])
         tiles_of = -(-jnp.bincount(group, length=groups) // ROWS_IN_A_TILE)
@@ -45,14 +45,12 @@ class FactoredHead(Head):
         return self.groups.log_probability(features, group) + jax.nn.log_softmax(logits)[tile, row, member]
 
     def sample(self, features: Float[Array, " width"], uniform: Float[Array, " 2"]) -> Int[Array, ""]:
-        def pick(logits: Array, uniform: Array) -> Array:
-            return invert(jnp.exp(logits - logits.max()), uniform)
-
-        weight, bias = self._by_group()
+        weight, bias = self.by_group()
         group = pick(self.groups(features), uniform[0])
         return group * bias.shape[1] + pick(DenseHead(weight[group], bias[group])(features), uniform[1])
 
-    def _by_group(self) -> tuple[Array, Array]:
+    def by_group(self) -> tuple[Array, Array]:
+        """The weights and biases with a leading axis of groups. Filler has no chance."""
         return _grouped(self.weight, self.groups.vocab_size, 0), _grouped(self.bias, self.groups.vocab_size, NEVER)
 
 

@@ -1,6 +1,7 @@
 """From features to a distribution over the vocabulary."""
 
 import abc
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -18,6 +19,13 @@ class Head(eqx.Module):
     """One row of `weight` for each token, which a tied model also embeds it with. A subclass needs only `__call__`."""
 
     weight: eqx.AbstractVar[Array]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A parent's shortcuts would bypass the subclass's own logits.
+        if "__call__" in vars(cls):
+            for name in {"log_probability", "sample"} - vars(cls).keys():
+                setattr(cls, name, vars(Head)[name])
 
     @property
     def vocab_size(self) -> int:
@@ -103,6 +111,11 @@ def draw(logits: Float[Array, " vocab"], uniform: Float[Array, " 2"]) -> Int[Arr
     mass = jnp.pad(jnp.exp(logits - logits.max()), (0, -len(logits) % 128)).reshape(-1, 128)
     block = invert(mass.sum(1), uniform[0])
     return block * 128 + invert(mass[block], uniform[1])
+
+
+def pick(logits: Float[Array, " n"], uniform: Float[Array, ""]) -> Int[Array, ""]:
+    """`draw` among a few logits, for one random number."""
+    return invert(jnp.exp(logits - logits.max()), uniform)
 
 
 def invert(mass: Float[Array, " n"], uniform: Float[Array, ""]) -> Int[Array, ""]:
