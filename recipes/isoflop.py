@@ -19,7 +19,7 @@ def main(*, options: StudyOptions = StudyOptions(), out: Path = Path("runs/isofl
     study = options.build()
 
     # One tokenizer and one dev text for every cell. A cell that would see text twice is refused before any trains.
-    text = prepare_text(study, options.data, options.dev, options.tokenizer)
+    text = prepare_text(study, options.data, options.dev, options.tokenizer, out)
     folder = open_study(out, study, text)
 
     # A rate that suits only some widths would tilt every profile, so each arm gets its own law first.

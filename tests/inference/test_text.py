@@ -9,6 +9,7 @@ import pytest
 import urchin
 from urchin.data.corpus import Corpus
 from urchin.inference.generation import Sampling, generate
+from urchin.inference.scoring import windows
 from urchin.models import DenseHead
 from urchin.models.factored_head import FactoredHeadConfig
 
@@ -99,6 +100,20 @@ def test_generated_text_is_what_the_tokenizer_would_decode(trained, prompt):
     text = prompt + wild.generate(prompt, 150, seed=3)
     assert text.count("\n") > 2
     assert text.replace("\ufffd", "") == tokenizer.decode([*ids[1:], *drawn]).replace("\ufffd", "")
+
+
+def test_the_first_token_can_be_confined(trained):
+    drawn = np.concatenate(list(generate(trained.model, [1, 2], 70, jax.random.key(0), first_among=[7, 9])))
+    assert len(drawn) == 70
+    assert drawn[0] in (7, 9)
+    assert not np.isin(drawn[1:], (7, 9)).all()
+
+
+@pytest.mark.parametrize("length", [1, 17, 100, 200, 1500, 2100])
+def test_a_text_is_padded_by_less_than_half_or_sixteen_tokens(length):
+    cut = list(windows(np.arange(length)))
+    np.testing.assert_array_equal(np.concatenate([tokens[valid] for valid, tokens in cut]), np.arange(length))
+    assert sum(len(valid) for valid, _ in cut) < max(1.5 * length, length + 16)
 
 
 def test_a_seed_decides_the_text(trained):

@@ -14,4 +14,4 @@ def test_each_token_is_scored_once_in_the_first_window_that_holds_it(finished_ru
     text = tokenize(Corpus.from_texts(["A name is bound to an object.", "Then it is used."]), trained.tokenizer)
     starts = [max(0, -(-(t + 1 - length) // stride) * stride) for t in range(len(text))]
     nats = [next(score_stream(trained.model, [text.window(start, t + 1)])).nats[-1] for t, start in enumerate(starts)]
-    assert loss_in_windows(trained.model, text, length, stride) == pytest.approx(np.mean(nats), rel=1e-5)
+    assert loss_in_windows(trained.model, text, length, stride, rows=3) == pytest.approx(np.mean(nats), rel=1e-5)

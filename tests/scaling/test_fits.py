@@ -113,12 +113,60 @@ def test_a_table_as_a_spreadsheet_saves_it_reads_like_the_clean_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("1,2,nan", "line 3: `loss`"), ("0,2,3", "line 3: `params` is 0"), ("1,-2,3", "line 3"), ("2,1,3", "no fit")],
+    [("1,2,nan", "line 3: `loss`"), ("0,2,3", "line 3: `params` is 0"), ("1,-2,3", "line 3"), ("2e6,1e7,3", "no fit")],
 )
 def test_a_table_that_cannot_be_fitted_is_refused_with_the_cause(tmp_path, command, row, message):
-    (tmp_path / "runs.csv").write_text(f"params,tokens,loss\n1,2,3\n{row}\n")
+    (tmp_path / "runs.csv").write_text(f"params,tokens,loss\n1e6,2e7,3\n{row}\n")
     with pytest.raises(UrchinError, match=message):
         command("fit", tmp_path / "runs.csv")
+
+
+def write_scaled(path, scales, columns):
+    rows = [
+        {"tier_flops": c, "flops": c, "params": round(n), "tokens": round(d), "loss": loss}
+        for _, c, n, _, d, loss, *_ in centred_runs()
+    ]
+    write_csv(path, columns, [[row[name] / scales.get(name, 1) for name in columns] for row in rows])
+    return path
+
+
+@pytest.mark.parametrize("compute", [["tier_flops"], ["flops"], []])
+@pytest.mark.parametrize(
+    "scales",
+    [{"params": 1e6, "tokens": 1e9}, {"params": 1e6, "tokens": 1e6}, {"params": 1e3}, {"tokens": 1e3}],
+    ids=str,
+)
+def test_sizes_in_other_units_are_refused(tmp_path, scales, compute):
+    with pytest.raises(UrchinError, match=r"line 2.*millions or billions"):
+        read_runs(write_scaled(tmp_path / "runs.csv", scales, ["params", "tokens", "loss", *compute]))
+
+
+def test_budgets_in_petaflop_days_are_refused(tmp_path):
+    with pytest.raises(UrchinError, match="plain counts"):
+        read_runs(
+            write_scaled(tmp_path / "runs.csv", {"tier_flops": 8.64e19}, ["params", "tokens", "loss", "tier_flops"])
+        )
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.01, 0.1])
+def test_measured_flops_fall_into_their_budgets(tmp_path, noise):
+    jitter = np.random.default_rng(0).uniform(1 - noise, 1 + noise, 20)
+    rows = [(arm, flops * off, *rest) for (arm, flops, *rest), off in zip(centred_runs(), jitter, strict=True)]
+    profiles = fit_profiles(read_runs(write_runs(tmp_path / "runs.csv", rows)))
+    assert [profile.runs for profile in profiles] == [5] * 4
+    assert alpha_of(profiles) == pytest.approx(0.5, abs=noise / 10 + 1e-6)
+
+
+def test_close_budgets_stay_apart_and_a_continuum_is_refused(tmp_path):
+    def read(cells):
+        write_csv(
+            tmp_path / "runs.csv", ["tier_flops", "params", "tokens", "loss"], [(c, n, c / 6 / n, 3) for c, n in cells]
+        )
+        return read_runs(tmp_path / "runs.csv")
+
+    assert set(read([(c, n) for c in (1e18, 1.1e18) for n in (1e8, 2e8)])["tier_flops"]) == {1e18, 1.1e18}
+    with pytest.raises(UrchinError, match="does not show the budgets"):
+        read([(1e18 * 1.1**n, 1e8 + n) for n in range(9)])
 
 
 def test_an_arms_name_stays_text_in_the_report(tmp_path):

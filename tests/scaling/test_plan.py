@@ -56,6 +56,7 @@ def test_budgets_alone_get_five_sizes_and_a_saved_study_loads_again(tmp_path, co
     assert len(cells) == 5
     assert cells[2]["tokens"] / cells[2]["params_multiplying"] == pytest.approx(20, rel=0.25)
     assert command("plan", "--study", tmp_path / "s.json")["cells"] == cells
+    (tmp_path / "s.json").write_text("my edits")
     with pytest.raises(UrchinError, match="exists"):
         command("plan", "--save", tmp_path / "s.json")
 

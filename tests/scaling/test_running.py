@@ -4,8 +4,11 @@ import json
 import math
 import random
 
+import msgspec
 import pytest
 
+from urchin.data.corpus import open_corpus
+from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import DivergedError, UrchinError
 from urchin.models import count
 from urchin.runs.files import write_json
@@ -37,13 +40,14 @@ class Trainer:
     """The best rate is 0.25 / width, and one above 3 / width diverges."""
 
     def __init__(self):
-        self.trained, self.interrupt_at, self.predicted_first = [], None, None
+        self.trained, self.carried, self.interrupt_at, self.predicted_first = [], [], None, None
 
     def __call__(self, out, train, dev, config, **_):
         if len(self.trained) == self.interrupt_at:
             self.interrupt_at = None
             raise KeyboardInterrupt
         self.trained.append(out.name)
+        self.carried.append(config.carry)
         self.predicted_first = any(out.parents[1].glob("predictions/*.json"))
         excess = config.optimiser.rate * config.model.width / 0.25
         if excess > 12:
@@ -65,7 +69,7 @@ def trainer(monkeypatch):
 
 def test_an_interrupted_study_trains_each_cell_once_and_predicts_before_it_trains(tmp_path, command, options, trainer):
     trainer.interrupt_at = 11
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit, match="130"):
         command(*options)
     fit = command(*options)
     assert len(trainer.trained) == len(set(trainer.trained)) == 8 + 8 + 1
@@ -106,6 +110,22 @@ def test_another_study_or_a_foreign_folder_is_refused(tmp_path, command, options
     with pytest.raises(UrchinError, match="not a study"):
         command(*options, "--out", tmp_path.parent)
     assert len(trainer.trained) == 1
+
+
+def test_a_study_of_format_1_goes_on_with_its_own_text_and_method(tmp_path, command, options, trainer):
+    (tmp_path / "text.txt").write_text(2 * ((tmp_path / "text.txt").read_text() + "\n"))
+    train, dev = open_corpus(tmp_path / "text.txt").split(STUDY.dev_words / 80_000, keep_repeats=True)
+    parts = {"training text": train, "dev text": dev, "tokenizer": train_tokenizer(train, STUDY.vocab_size)}
+    study = {
+        name: value for name, value in msgspec.to_builtins(STUDY).items() if name not in ("kind", "models", "carry")
+    }
+    fingerprints = {name: part.fingerprint for name, part in parts.items()}
+    write_json(tmp_path / "out/study.json", {"study": study, "fingerprints": fingerprints})
+    for cell in (0, 1):
+        command(*options, "--cell", cell)
+    assert trainer.carried == [False, False]
+    command(*options, "--cell", 0, "--out", tmp_path / "new")
+    assert trainer.carried[-1]
 
 
 def test_a_real_cell_learns_and_its_row_holds_what_it_spent(tmp_path, command, options):

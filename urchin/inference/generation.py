@@ -112,9 +112,17 @@ class Sampler(eqx.Module):
 
 
 def generate(
-    model: LanguageModel, prompt: Sequence[int], count: int, key: PRNGKeyArray, sampling: Sampling = Sampling()
+    model: LanguageModel,
+    prompt: Sequence[int],
+    count: int,
+    key: PRNGKeyArray,
+    sampling: Sampling = Sampling(),
+    first_among: Sequence[int] = (),
 ) -> Iterator[Int[np.ndarray, " block"]]:
-    """Yield `count` tokens that follow `prompt`, a few at a time. A larger count extends the same tokens."""
+    """Yield `count` tokens that follow `prompt`, a few at a time. A larger count extends the same tokens.
+
+    With `first_among`, the first is one of those: say, those that begin with the space at which a prompt's text ends.
+    """
     if len(prompt) == 0:
         raise UrchinError("A prompt needs at least one token: start it with the tokenizer's separator.")
     model = with_precision(model, "float32")  # for one token, rounding the weights costs more than it saves
@@ -122,6 +130,11 @@ def generate(
     for valid, tokens in windows(np.asarray(prompt[:-1], np.int32)):
         state = _read(model, state, tokens, valid)
     token = np.asarray(prompt[-1], np.int32)
+    if first_among and count:
+        allowed = np.isin(np.arange(model.head.vocab_size), first_among)
+        state, token, key = _draw_among(model, state, token, key, allowed, sampling)
+        count -= 1
+        yield np.asarray(token)[None]
     for start in range(0, count, TOKENS_A_CALL):
         size = min(TOKENS_A_CALL, count - start)
         state, token, key, block = _draw_tokens(model, sampler, state, token, key, np.asarray(size, np.int32))
@@ -136,6 +149,15 @@ def _prepare(model: LanguageModel, sampling: Sampling) -> tuple[PyTree, Sampler]
 @eqx.filter_jit
 def _read(model: LanguageModel, state: PyTree, tokens: Any, valid: Any) -> PyTree:
     return model(state, tokens, valid)[0]
+
+
+@eqx.filter_jit
+def _draw_among(
+    model: LanguageModel, state: PyTree, token: Any, key: PRNGKeyArray, allowed: Any, sampling: Sampling
+) -> tuple[PyTree, Array, PRNGKeyArray]:
+    (state, features, _), (key, own) = model(state, token[None]), jax.random.split(key)
+    logits = jnp.where(allowed, model.head(features[0]), -jnp.inf)
+    return state, sampling.choose(logits, jax.random.uniform(own, (2,))).astype(jnp.int32), key
 
 
 @eqx.filter_jit

@@ -3,13 +3,14 @@
 import msgspec
 import numpy as np
 
+from urchin.data.batches import Batch
 from urchin.data.cache import TokenStream
 from urchin.experiments.presets import TrainConfig
-from urchin.inference.scoring import score_stream
 from urchin.models import LanguageModel
 from urchin.scaling.plan import Cell
 from urchin.scaling.study import Study
 from urchin.training import ObjectiveConfig
+from urchin.training.objectives import exact_loss
 
 
 def training_of(study: Study, cell: Cell) -> TrainConfig:
@@ -21,17 +22,24 @@ def training_of(study: Study, cell: Cell) -> TrainConfig:
         optimiser=msgspec.structs.replace(study.optimiser, rate=cell.rate, warmup_steps=cell.warmup_steps),
         batch_size=study.batch_size,
         length=study.length,
+        carry=study.carry,
         accumulate=study.accumulate,
         tokens=cell.tokens,
         seed=cell.seed,
     )
 
 
-def loss_in_windows(model: LanguageModel, text: TokenStream, length: int, stride: int) -> float:
-    """Nats a token. A window starts from rest every `stride` tokens and scores those that no earlier window did."""
-    starts = np.arange(0, max(len(text) - length, 0) + stride, stride)[:, None]
-    positions = starts + np.arange(length)
-    scored = (positions < len(text)) & ((starts == 0) | (positions >= starts + length - stride))
-    inputs, targets, reset = text.gather(positions.ravel() % len(text))
-    (losses,) = score_stream(model, [(inputs, targets, reset | (positions == starts).ravel())])
-    return float(losses.nats[scored.ravel()].mean(dtype=np.float64))
+def loss_in_windows(model: LanguageModel, text: TokenStream, length: int, stride: int, rows: int) -> float:
+    """Nats a token. A window starts from rest every `stride` tokens and scores those that no earlier window did.
+
+    `rows` windows run at once.
+    """
+    starts = np.arange(0, max(len(text) - length, 0) + stride, stride)
+    starts = np.pad(starts, (0, -len(starts) % rows), constant_values=len(text))
+    total = 0.0
+    for group in starts.reshape(-1, rows, 1):
+        positions = group + np.arange(length)
+        scored = (positions < len(text)) & ((group == 0) | (positions >= group + length - stride))
+        batch = Batch(*text.gather(positions % len(text)), scored.astype(np.float32))
+        total += float(exact_loss(model, batch)) * int(scored.sum())
+    return total / len(text)

@@ -20,7 +20,7 @@ from urchin.data import hub
 from urchin.data.atomic import write_atomically
 from urchin.data.cache import tokenize
 from urchin.data.corpus import DEV_SHARE, Corpus, open_corpus
-from urchin.data.csv_writing import write_csv
+from urchin.data.csv_writing import csv_text
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import DivergedError, UrchinError
@@ -32,11 +32,13 @@ from urchin.scaling.fits import StudyFit, fit_study
 from urchin.scaling.plan import Cell, grid_cells, pilot_cells, plan, require_text
 from urchin.scaling.prediction import Prediction, predict
 from urchin.scaling.rates import RateLaw, fit_pilot, tuned_rates
-from urchin.scaling.report import write_report
+from urchin.scaling.report import report_page
 from urchin.scaling.study import Study
 from urchin.scaling.tables import read_pilot, read_runs
 from urchin.training import Placement
 
+FORMAT = 2
+"""A study of format 1 goes on as it began: without carried state, and on text that may repeat its dev text."""
 MAY_CHANGE = ("arms", "budgets", "seeds", "pilot", "held_back", "rates", "source", "flops_per_second")
 """These only choose cells, so a study can grow in its folder."""
 
@@ -53,10 +55,25 @@ class Text(NamedTuple):
 class _Record(msgspec.Struct):
     study: Study
     fingerprints: dict[str, str]
+    format: int = 1
 
 
-def prepare_text(study: Study, data: Path | None, dev: Path | None = None, tokenizer: Path | None = None) -> Text:
-    """Open and tokenize the text. What is not given comes from the study's source, or else from `data`."""
+def _stored(out: str | Path | None) -> _Record | None:
+    if out is None or not (path := Path(out) / "study.json").exists():
+        return None
+    if (record := read_json(path, _Record)).format > FORMAT:
+        raise UrchinError(f"{out} holds a study of a newer release. Upgrade urchin.")
+    return record
+
+
+def prepare_text(
+    study: Study, data: Path | None, dev: Path | None = None, tokenizer: Path | None = None, out: Path | None = None
+) -> Text:
+    """Open and tokenize the text. What is not given comes from the study's source, or else from `data`.
+
+    If the folder `out` already holds the study, the dev text is set aside as it was then.
+    """
+    keep_repeats = (stored := _stored(out)) is not None and stored.format == 1
     source = study.source
     if source and tokenizer is None:
         remedy = "Give its tokenizer.json with --tokenizer."
@@ -68,9 +85,11 @@ def prepare_text(study: Study, data: Path | None, dev: Path | None = None, token
     else:
         raise UrchinError("This study names no text of its own. Give a corpus with --data.")
     if dev is None:
-        train, scored = train.split(min(DEV_SHARE, study.dev_words / max(train.words, 1)))
+        train, scored = train.split(min(DEV_SHARE, study.dev_words / max(train.words, 1)), keep_repeats=keep_repeats)
     else:
         scored = open_corpus(dev).trim(study.dev_words)
+        if not keep_repeats and not (train := train.without(scored)).files:
+            raise UrchinError(f"{dev} holds all the training text. Give other dev text, or leave out --dev.")
     chosen = train_tokenizer(train, study.vocab_size) if tokenizer is None else load_tokenizer(tokenizer)
     return Text(train, scored, chosen, len(tokenize(train, chosen)))
 
@@ -80,9 +99,12 @@ def open_study(out: str | Path, study: Study, text: Text, placement: Placement =
     folder, study = Path(out), study.changed(vocab_size=text.tokenizer.vocab_size)
     plan(study, text.tokens)
     parts = {"training text": text.train, "dev text": text.dev, "tokenizer": text.tokenizer}
-    record, path = _Record(study, {name: part.fingerprint for name, part in parts.items()}), folder / "study.json"
-    if path.exists():
-        stored = read_json(path, _Record)
+    record = _Record(study, {name: part.fingerprint for name, part in parts.items()}, FORMAT)
+    path = folder / "study.json"
+    if stored := _stored(folder):
+        if stored.format == 1:
+            study, stored.study = study.changed(carry=False), stored.study.changed(carry=False)
+            record = _Record(study, record.fingerprints, stored.format)
         fixed = [name for name in study.__struct_fields__ if name not in MAY_CHANGE]
         changes = [name for name in fixed if getattr(stored.study, name) != getattr(study, name)]
         changes += [name for name in parts if stored.fingerprints.get(name) != record.fingerprints[name]]
@@ -150,7 +172,7 @@ class StudyFolder:
         runs, pilot = read_runs(self.path / "runs.csv"), read_pilot(self.path / "pilot.csv") if piloted else None
         fit = fit_study(runs, pilot)
         write_json(self.path / "summary.json", fit)
-        write_report(self.path / "report.html", fit, runs, pilot)
+        write_atomically(self.path / "report.html", report_page(fit, runs, pilot).html())
         return fit
 
     def _rates(self, arm: str) -> RateLaw:
@@ -209,7 +231,8 @@ class StudyFolder:
             return read_json(run / "summary.json", dict)["dev_nats_per_token"]
         if not (path := run / "loss_in_windows.json").exists():
             model, text = load_text_model(run).model, tokenize(self.text.dev, self.text.tokenizer)
-            write_json(path, loss_in_windows(model, text, study.length, study.stride or study.length))
+            rows = study.batch_size // study.accumulate
+            write_json(path, loss_in_windows(model, text, study.length, study.stride or study.length, rows))
         return read_json(path)
 
     def _run(self, cell: Cell) -> Path:
@@ -241,7 +264,7 @@ class StudyFolder:
     def _write_table(self, name: str, rows: list[dict[str, Any]]) -> None:
         if rows:
             columns = list(max(rows, key=len))
-            write_csv(self.path / name, columns, ([row.get(column) for column in columns] for row in rows))
+            write_atomically(self.path / name, csv_text(columns, ([row.get(key) for key in columns] for row in rows)))
 
 
 def _say(line: str) -> None:

@@ -17,7 +17,12 @@ from urchin.scaling.tables import by_arm
 
 
 def write_report(path: str | Path, fit: StudyFit, runs: pd.DataFrame | None, pilot: pd.DataFrame | None = None) -> None:
-    """Write the page for `fit` and the tables that it was made from."""
+    """Write the page for `fit` and the tables that it was made from. No file of the user's is replaced."""
+    report_page(fit, runs, pilot).write(path)
+
+
+def report_page(fit: StudyFit, runs: pd.DataFrame | None, pilot: pd.DataFrame | None) -> Page:
+    """The page that `write_report` writes."""
     page = Page("Scaling study")
     if runs is not None:
         page.heading("Overview")
@@ -39,7 +44,7 @@ def write_report(path: str | Path, fit: StudyFit, runs: pd.DataFrame | None, pil
                 left, right = figure.subplots(1, 2)
                 _plot_pilot(left, right, fit.rates[arm], rows)
         _add_tables(page, rate_sections(fit))
-    page.write(path)
+    return page
 
 
 def _add_tables(page: Page, sections: Iterable[Section]) -> None:

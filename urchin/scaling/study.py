@@ -64,8 +64,9 @@ class Study(Config, frozen=True, kw_only=True):
         batch_size: Windows in a step.
         length: Tokens in a window, and the Transformer's context.
         stride: A cell is scored in windows of that length, which start this many tokens apart. By default they abut.
+        carry: Train each window from the state in which the one before it ended. Otherwise each starts from rest.
         accumulate: Take a step's gradient in this many parts.
-        precision: Of the matrix products in training.
+        precision: Of the matrix multiplications in training. Scores are in float32.
         rematerialise: Compute each layer again in the backward pass. The budget does not count that.
         optimiser: Its `rate` and `warmup_steps` are set for each cell.
         warmup_steps: The least and most steps that `optimiser.warmup` may come to.
@@ -89,6 +90,7 @@ class Study(Config, frozen=True, kw_only=True):
     batch_size: Count = 8
     length: Count = 128
     stride: Count | None = None
+    carry: bool = True
     accumulate: Count = 1
     precision: Precision = "float32"
     rematerialise: bool = False
@@ -130,9 +132,7 @@ class Study(Config, frozen=True, kw_only=True):
         kind = ModelConfig.of_kind(arm)
         start = next((model for model in self.models if type(model) is kind), None) or convert(arm, ModelConfig)
         start = start.with_settings({"vocab_size": self.vocab_size})
-        shared = {name: getattr(self, name) for name in ("heads", "precision", "rematerialise")} | {
-            "context": self.length
-        }
+        shared = {name: getattr(self, name) for name in ("heads", "rematerialise")} | {"context": self.length}
         own = {name: value for name, value in shared.items() if name in kind.__struct_fields__}
         return start.with_settings(own | start.size_settings(width, self.depth_of(width)))
 
@@ -179,6 +179,7 @@ STUDIES: dict[str, Study] = {
         batch_size=16,
         length=1024,
         stride=256,
+        carry=False,
         precision="bfloat16",
         rematerialise=True,
         optimiser=OptimiserConfig(beta2=0.999, weight_decay=0.1, decay_vectors=True, final=0.1),

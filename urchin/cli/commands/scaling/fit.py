@@ -26,13 +26,14 @@ def main(
         extrapolate: The FLOPs to predict for. By default, ten times the largest budget.
         html: Write the report, with its plots, to this file.
     """
+    from urchin.data.outputs import check_output
     from urchin.scaling.fits import fit_study, without_highest
     from urchin.scaling.tables import read_pilot, read_runs
 
     if not runs and not pilot:
         raise UrchinError("There is nothing to fit. Give a table of runs, --pilot FILE, or both.")
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        raise UrchinError(f"{html} is no name for a page. Give --html a file that ends in .html.")
+    if html:
+        check_output(html, [path for path in (runs, pilot) if path])
     table = without_highest(read_runs(runs), drop_highest) if runs else None
     rates = read_pilot(pilot) if pilot else None
     fit = fit_study(table, rates, resamples=bootstrap, extrapolate=extrapolate)

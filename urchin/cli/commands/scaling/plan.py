@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import msgspec
+
 from urchin.cli.commands.scaling import StudyOptions, print_tables
 from urchin.cli.options import Json, Positive, print_json
 from urchin.errors import UrchinError
@@ -18,7 +20,7 @@ def main(
         flops_per_second: The speed to assume for the estimate of time.
         save: Write the study to this file as JSON, to edit and give to --study.
     """
-    from urchin.runs.files import write_json
+    from urchin.data.outputs import write_output
     from urchin.scaling.plan import plan, stages, total_flops
 
     study = options.build()
@@ -32,9 +34,7 @@ def main(
         raise UrchinError("--dev and --tokenizer belong to a corpus: give it with --data.")
     cells, speed = plan(study, tokens), flops_per_second or study.flops_per_second
     if save:
-        if save.exists():
-            raise UrchinError(f"{save} exists. Give --save a new file.")
-        write_json(save, study)
+        write_output(save, msgspec.json.format(msgspec.json.encode(study)) + b"\n")
     rows = [{"cell": index} | cell.row() | {"seconds": cell.flops / speed} for index, cell in enumerate(cells)]
     flops, ranges = total_flops(study, cells), stages(study, cells)
     if json:

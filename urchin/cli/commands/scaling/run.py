@@ -24,7 +24,7 @@ def main(
     from urchin.training import Placement
 
     placement, study = Placement(devices), options.build()
-    text = prepare_text(study, options.data, options.dev, options.tokenizer)
+    text = prepare_text(study, options.data, options.dev, options.tokenizer, out)
     folder = open_study(out, study, text, placement)
     if cell is not None:
         folder.train_cell(cell)
