@@ -4,11 +4,13 @@ import base64
 import hashlib
 import json
 import re
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 REPO = "someone/model"
 TOKEN = "a-test-token"
+PAGE = 3
 
 
 class Hub(ThreadingHTTPServer):
@@ -16,6 +18,9 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.branches = {}
+        self.troubles = {}
+        """For a word in a request's path, what its next requests get instead of an answer: a status, or "silence"."""
+        self.closing = threading.Event()
 
     def commit_of(self, branch):
         return hashlib.sha1(repr(self.branches[branch]).encode()).hexdigest()
@@ -26,6 +31,8 @@ class Handler(BaseHTTPRequestHandler):
         hub, path = self.server, urlsplit(self.path).path
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         action, branch = path.split("/")[-2:]
+        if self.troubled():
+            return None
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.reply({"error": "Invalid token"}, 401)
         if path == "/api/repos/create":
@@ -45,6 +52,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server, urlsplit(self.path).path
+        if self.troubled():
+            return None
         if path == f"/api/models/{REPO}/refs":
             branches = [{"name": name, "ref": name, "targetCommit": hub.commit_of(name)} for name in hub.branches]
             return self.reply({"branches": branches, "converts": [], "tags": []})
@@ -53,8 +62,8 @@ class Handler(BaseHTTPRequestHandler):
                 if (found[2] or "main") not in (branch, hub.commit_of(branch)):
                     continue
                 if found[1] == "tree":
-                    return self.reply([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files])
-                siblings = [{"rfilename": name} for name in files]
+                    return self.page_of(sorted(files))
+                siblings = [{"rfilename": name} for name in sorted(files)[:PAGE]]
                 return self.reply({"id": REPO, "sha": hub.commit_of(branch), "siblings": siblings})
         if found := re.fullmatch(f"/{REPO}/resolve/([^/]+)/(.+)", path):
             for branch, files in hub.branches.items():
@@ -64,6 +73,21 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply({"error": "Not found"}, 404)
 
     do_HEAD = do_GET
+
+    def troubled(self):
+        for word, troubles in self.server.troubles.items():
+            if word in self.path and troubles:
+                trouble = troubles.pop(0)
+                self.server.closing.wait() if trouble == "silence" else self.reply({"error": "Busy"}, trouble)
+                return True
+        return False
+
+    def page_of(self, names):
+        address = urlsplit(self.path)
+        start = int(parse_qs(address.query).get("cursor", [0])[0])
+        link = {"Link": f'<{self.server.url}{address.path}?cursor={start + PAGE}>; rel="next"'}
+        rows = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names[start : start + PAGE]]
+        return self.reply(rows, headers=link if start + PAGE < len(names) else {})
 
     def reply(self, content, status=200, headers=None):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()

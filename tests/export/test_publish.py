@@ -13,10 +13,13 @@ from urchin.export.huggingface import FILES
 
 LOAD = f"""
 import sys, equinox, pytest, urchin
-for checkpoint in (None, "chck_1M"):
-    assert equinox.tree_equal(urchin.load("{REPO}", checkpoint).model, urchin.load(sys.argv[1], checkpoint).model)
-with pytest.raises(urchin.UrchinError, match="Cannot download"):
-    urchin.load("{REPO}", "chck_9M")
+theirs, ours = urchin.load("hf://{REPO}"), urchin.load(sys.argv[1])
+assert equinox.tree_equal(theirs.model, ours.model)
+assert equinox.tree_equal(theirs.checkpoints["chck_1M"]().model, ours.checkpoints["chck_1M"]().model)
+with pytest.raises(urchin.UrchinError, match="Cannot download {REPO} at chck_9M"):
+    urchin.load("hf://{REPO}", "chck_9M")
+with pytest.raises(urchin.UrchinError, match="is not a folder.*hf://"):
+    urchin.load("{REPO}")
 """
 REFUSED = f"""
 import os, pathlib, sys, pytest, urchin
@@ -31,6 +34,20 @@ for token, repo, message in [
     with pytest.raises(urchin.UrchinError, match=message):
         push(pathlib.Path(sys.argv[1]), repo)
 """
+TROUBLED = f"""
+import pathlib, sys, pytest, urchin
+from urchin.data import hub
+from urchin.export.publish import push
+waits = []
+hub.time = type("Clock", (), dict(sleep=waits.append))
+hub.ask.__defaults__ = (0.2,)
+with pytest.raises(urchin.UrchinError, match="timed out"):
+    push(pathlib.Path(sys.argv[1]), "{REPO}")
+hub.ask.__defaults__ = (hub.TIMEOUT,)
+push(pathlib.Path(sys.argv[1]), "hf://{REPO}")
+assert waits == [1, 1, 2, 4, 1], waits
+assert len(hub.download("{REPO}", repo_type="model")) == {len(FILES)}
+"""
 
 
 @pytest.fixture
@@ -38,6 +55,7 @@ def hub():
     with Hub() as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
+        server.closing.set()
         server.shutdown()
 
 
@@ -69,3 +87,11 @@ def test_a_push_that_is_refused_changes_nothing(hub, python, exported):
     hub.branches |= {"main": {}, "chck_9M": {}}
     python("-c", REFUSED, exported)
     assert hub.branches == {"main": {}, "chck_9M": {}}
+
+
+def test_a_busy_hub_is_asked_again_a_silent_one_is_given_up_and_every_page_of_files_is_read(hub, python, exported):
+    hub.troubles = {"commit/chck_1M": [429, 503, 429], "branch/chck_2M": [429], "repos/create": ["silence"] * 2}
+    python("-c", TROUBLED, exported)
+    assert {name: len(files) for name, files in hub.branches.items()} == dict.fromkeys(
+        ["main", "chck_1M", "chck_2M"], len(FILES)
+    )
