@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 
 import pytest
 import sentencepiece
@@ -15,14 +16,14 @@ from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.encoding import encode
 from urchin.evaluation.finetuning.tasks import Protocol
-from urchin.export.fast_tokenizer import to_fast_tokenizer
+from urchin.export.fast_tokenizer import spare_tokens, to_fast_tokenizer
 
 PARTS = [*TEXT.split(), *"that \n\t\u2581\U0001f994\u0301", "\r\n", "  ", "<s>", "</s>", "<unk>", "<0x41>"]
 TEXTS = st.lists(st.sampled_from(PARTS) | st.characters(codec="utf-8", exclude_characters="\r")).map("".join)
 
 
 def saved(ours):
-    return tokenizers.Tokenizer.from_str(to_fast_tokenizer(ours).to_str())
+    return tokenizers.Tokenizer.from_str(to_fast_tokenizer(ours, spare_tokens(ours)).to_str())
 
 
 def sentencepiece_model(**options):
@@ -48,8 +49,11 @@ def test_any_text_gets_our_ids_after_one_separator(make):
     @settings(max_examples=200, derandomize=True, deadline=None)
     @given(TEXTS)
     @example("\n\n the cat\r\n\u2581<s>\n")
+    @example(" the\n the\n^ \n  the")
+    @example("^ the <pad>")
     def check(text):
-        assert fast.encode(text).ids == [ours.separator, *ours.encode(text)]
+        added_space = make is tokenizer and re.match(r" [^ \r\n]", text)
+        assert fast.encode(text).ids == [ours.separator, *ours.encode(text[1:] if added_space else text)]
 
     check()
 

@@ -5,7 +5,7 @@ import equinox as eqx
 import pytest
 
 import urchin
-from tests.analysis.untrained import TEXT, build, make_run, tokenizer
+from tests.analysis.untrained import SPIKING, TEXT, build, make_run, tokenizer
 from urchin.errors import UrchinError
 from urchin.export.huggingface import export_huggingface
 from urchin.runs.text_model import TextModel
@@ -29,10 +29,10 @@ def test_a_foreign_or_newer_folder_is_refused(exported, tmp_path, version, messa
         urchin.load(tmp_path)
 
 
-def test_a_mistyped_run_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
+def test_a_path_is_never_taken_for_a_hub_id(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
-    for path in ["runs/typo", "typo", "./someone/model", "a/b/c"]:
+    for path in ["someone/model", "runs/typo", "typo", "./someone/model", "a/b/c"]:
         with pytest.raises(UrchinError, match="is not a folder"):
             urchin.load(path)
 
@@ -51,3 +51,9 @@ def test_an_export_overwrites_nothing_and_leaves_nothing_when_it_fails(tmp_path)
     with pytest.raises(UrchinError, match="damaged"):
         export_huggingface(urchin.load(run.path), tmp_path / "out")
     assert list(tmp_path.iterdir()) == [run.path]
+
+
+def test_a_model_that_its_config_does_not_build_is_refused(tmp_path):
+    for lm in (TextModel(build(), tokenizer()), TextModel(build(), tokenizer(), SPIKING.with_settings({"gain": 2.0}))):
+        with pytest.raises(UrchinError, match="a `config` that builds its model"):
+            export_huggingface(lm, tmp_path / "out")

@@ -41,5 +41,5 @@ def test_a_fine_tuned_task_opens_with_the_same_scores_and_is_not_done_again(stor
     rows = [
         Example((f"the {noun} {verb}",), (verb,)) for noun in ("cat", "dog", "mat", "park") for verb in ("sat", "ran")
     ]
-    task = Task("verbs", rows, rows[:4], Protocol(batch_size=4, epochs=2))
+    task = Task("verbs", rows, rows[:4], Protocol(batch_size=4, epochs=2), official=True)
     assert store.finetune_once(lm, task).score == expected[name]["score"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -14,13 +15,24 @@ import pytest
 
 import urchin
 from tests.analysis.untrained import build, tokenizer
+from tests.export.outside import ResonatorsConfig
+from urchin.export.huggingface import export_huggingface
 from urchin.inference.generation import Sampling, generate
 from urchin.runs.text_model import TextModel
 from urchin.runs.weights import named_arrays
 
 pytestmark = pytest.mark.skipif(not (find_spec("torch") and find_spec("transformers")), reason="needs the hf extra")
 
-TEXTS = ["the cat <s>\nsat", "the dog"]
+TEXTS = ["the cat <s>\nsat on the mat and the dog ran to the park and sat there and then sat", "the dog"]
+DIFFERENTIATE = """
+import json, sys, numpy, torch, transformers
+tokens = torch.tensor([json.loads(sys.argv[1])])
+for folder in sys.argv[2:]:
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=True)
+    loss = model(tokens, labels=tokens).loss
+    loss.backward()
+    numpy.savez(f"{folder}/seen.npz", loss=loss.item(), **{name: own.grad for name, own in model.named_parameters()})
+"""
 
 
 def ids(text):
@@ -30,6 +42,12 @@ def ids(text):
 @eqx.filter_jit
 def features(model, tokens):
     return model(model.rest(), tokens)[1]
+
+
+@eqx.filter_jit
+@eqx.filter_value_and_grad
+def loss_and_gradient(model, tokens):
+    return -model.head.log_probability(features(model, tokens)[:-1], tokens[1:]).mean()
 
 
 def run_offline(home, *arguments):
@@ -67,13 +85,56 @@ def test_generate_gives_our_greedy_tokens(seen):
         np.testing.assert_array_equal(seen["generated"][row], ours)
 
 
-def test_gradients_are_ours(seen):
+def nats(text):
+    return TextModel(build(), tokenizer()).surprisal(text).bits * np.log(2)
+
+
+def test_a_tools_own_start_and_end_tokens_cost_what_ours_do(seen):
+    np.testing.assert_allclose(seen["tool's start"], [0, *nats(TEXTS[0])], rtol=1e-5)
+    np.testing.assert_allclose(seen["only tool's start"], nats(TEXTS[0]), rtol=1e-5)
+    np.testing.assert_allclose(seen["spelled ends"], [0, *nats(TEXTS[0] + "\n")], rtol=1e-5)
+    np.testing.assert_allclose(seen["empty line"], nats("\n" + TEXTS[0]), rtol=1e-5)
+
+
+def test_a_word_with_its_space_has_the_tokens_that_it_has_in_a_sentence(seen):
+    assert [*tokenizer().encode("the"), *seen["word alone"]] == tokenizer().encode("the dog")
+
+
+def test_the_collator_masks_only_padding(seen):
+    for labels, text in zip(seen["labels"], TEXTS, strict=True):
+        np.testing.assert_array_equal(labels[labels != -100], ids(text))
+
+
+def test_hidden_states_are_the_embeddings_and_the_features(seen):
     tokens = ids(TEXTS[0])
+    np.testing.assert_array_equal(seen["embedded"][0], build().embedding[tokens])
+    np.testing.assert_allclose(
+        seen["hidden"][0], np.hstack([seen["embedded"][0], features(build(), tokens)]), atol=1e-5
+    )
 
-    def loss(model):
-        return -model.head.log_probability(features(model, tokens)[:-1], tokens[1:]).mean()
 
-    value, gradient = eqx.filter_jit(eqx.filter_value_and_grad(loss))(build())
+def test_generation_goes_on_past_line_ends_and_keeps_them(seen):
+    assert bytes(seen["written"].tolist()).decode() == TEXTS[1] + "\n\n\n"
+
+
+def test_a_users_model_and_an_export_of_the_first_release_give_our_logits_and_gradients(tmp_path):
+    config, tokens = ResonatorsConfig(vocab_size=300), ids(TEXTS[0])
+    export_huggingface(TextModel(build(config), tokenizer(), config), tmp_path / "mine")
+    shutil.unpack_archive(Path(__file__).with_name("stored-0.1.0.zip"), tmp_path)
+    folders = [tmp_path / name for name in ("mine", "urchin-export", "flagship-export")]
+    run_offline(tmp_path, "-c", DIFFERENTIATE, json.dumps(tokens.tolist()), *folders)
+    for folder in folders:
+        theirs, (value, gradient) = np.load(folder / "seen.npz"), loss_and_gradient(urchin.load(folder).model, tokens)
+        assert theirs["loss"] == pytest.approx(float(value), rel=1e-5)
+        np.testing.assert_allclose(theirs["head.weight"], gradient.head.weight, rtol=1e-3, atol=1e-6)
+        if folder.name == "mine":
+            np.testing.assert_allclose(
+                theirs["turn"], np.stack([gradient.turn.real, -gradient.turn.imag], -1), rtol=1e-3
+            )
+
+
+def test_gradients_are_ours(seen):
+    value, gradient = loss_and_gradient(build(), ids(TEXTS[0]))
     assert seen["loss"] == pytest.approx(float(value))
     for name, ours in named_arrays(gradient).items():
         assert np.any(ours)
@@ -119,3 +180,16 @@ def test_the_evaluation_harness_gets_our_log_probabilities(exported, tmp_path):
     theirs = [float(response[0]) for response in json.loads(samples.read_text())["filtered_resps"]]
     ours = [-TextModel(build(), tokenizer()).surprisal(f"the {text}").bits[1:].sum() * np.log(2) for text in choices]
     np.testing.assert_allclose(theirs, ours, rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (find_spec("lm_eval") and find_spec("minicons")), reason="needs lm-eval and minicons")
+def test_minicons_and_rolling_likelihoods_are_ours(exported, tmp_path):
+    text = "the dog ran to the park"
+    run_offline(tmp_path, Path(__file__).with_name("use_other_tools.py"), exported, tmp_path / "seen.json", text)
+    theirs, ours = json.loads((tmp_path / "seen.json").read_text()), -nats(text)
+    ends = np.cumsum([len(tokenizer().encode(word)) for word in text.split()])
+    words = [part.sum() for part in np.split(ours, ends[:-1])]
+    np.testing.assert_allclose(theirs["words"], words, rtol=1e-5)
+    np.testing.assert_allclose([theirs["last word"], theirs["rolling"]], [words[-1], ours.sum()], rtol=1e-5)
+    np.testing.assert_allclose(theirs["vector"], features(build(), ids(text))[ends[-2] + 1 :].mean(0), atol=1e-5)

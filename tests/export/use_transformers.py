@@ -1,4 +1,4 @@
-"""What BabyLM's pipeline does with a model folder, in a process of its own. It saves what it sees."""
+"""What BabyLM's pipeline and other tools do with a model folder, in a process without urchin. It saves what it sees."""
 
 import copy
 import sys
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 
+sys.modules.update(urchin=None, equinox=None)
 folder, out, *texts = sys.argv[1:]
 remote = {"trust_remote_code": True}
 seen = {}
@@ -21,12 +22,31 @@ seen["ends"] = tokenizer(texts[0], return_offsets_mapping=True, return_tensors="
 
 model = transformers.AutoModelForCausalLM.from_pretrained(folder, **remote)
 seen["logits"] = model(**right, token_type_ids=torch.zeros_like(right["input_ids"]))["logits"]
-seen["generated"] = model.generate(**left, max_new_tokens=4, eos_token_id=None, use_cache=True)[:, -4:]
+seen["generated"] = model.generate(**left, max_new_tokens=4, use_cache=True)[:, -4:]
 seen["loss"] = model(right["input_ids"][:1], labels=right["input_ids"][:1]).loss
 seen["loss"].backward()
 seen |= {f"gradient {name}": parameter.grad for name, parameter in model.named_parameters()}
 model.save_pretrained(f"{out}/saved")
 tokenizer.save_pretrained(f"{out}/saved")
+
+
+def nats(ids):
+    ids = torch.tensor([ids])
+    return torch.nn.functional.cross_entropy(model(ids).logits[0, :-1], ids[0, 1:], reduction="none")
+
+
+own, start = tokenizer.encode(texts[0]), [tokenizer.bos_token_id]
+seen["tool's start"], seen["only tool's start"] = nats(start + own), nats(start + own[1:])
+seen["spelled ends"] = nats(tokenizer.encode(tokenizer.bos_token + texts[0] + tokenizer.eos_token))
+seen["empty line"] = nats(tokenizer.encode("\n" + texts[0]))
+seen["word alone"] = torch.tensor(tokenizer.encode(" dog", add_special_tokens=False))
+collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+seen["labels"] = collate([tokenizer(text) for text in texts])["labels"]
+seen["hidden"] = torch.cat(model(**right, output_hidden_states=True).hidden_states, -1)
+seen["embedded"] = model.get_input_embeddings()(right["input_ids"])
+only_line_ends = {"sequence_bias": [[own[:1], 100.0]], "max_new_tokens": 3}
+(written,) = transformers.pipeline("text-generation", model, tokenizer=tokenizer)(texts[1], **only_line_ends)
+seen["written"] = torch.tensor(list(written["generated_text"].encode()))
 
 early = transformers.AutoModelForCausalLM.from_pretrained(folder, revision="chck_2M", **remote)
 seen["early embedding"] = early.embedding

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from urchin.babylm.submission import track_suite, write_submission
 from urchin.data.atomic import write_atomically
+from urchin.data.outputs import check_folder
 from urchin.errors import UrchinError
 from urchin.evaluation.cache import weights_digest
 from urchin.evaluation.results import Results
-from urchin.export.folders import require_empty
 from urchin.export.huggingface import FILES, export_huggingface
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
@@ -26,7 +26,7 @@ def gather_entry(lm: TextModel, data: Path, out: Path, *, finetune: bool = True)
     suite, folder = track_suite(lm), out / "model"
     suite.require_data(data)
     if not folder.exists():
-        require_empty(out)
+        check_folder(out)
         export_huggingface(lm, folder)
     # What would be pushed must open, and be what is scored.
     whole = all((folder / checkpoint / name).is_file() for checkpoint in ("", *lm.checkpoints) for name in FILES)

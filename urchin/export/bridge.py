@@ -1,7 +1,4 @@
-"""The JAX side of an exported model: its functions and their gradients, on lists of NumPy arrays.
-
-Exported folders call this module by name, so a change to its interface needs a new export format.
-"""
+"""What the PyTorch code in an export of format 1 calls. Those folders hold no program, and import this module."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,9 +11,10 @@ import numpy as np
 from jaxtyping import Array
 
 from urchin.config import convert
-from urchin.models import LanguageModel, ModelConfig
+from urchin.export import program
+from urchin.models import ModelConfig
 from urchin.runs.exported import checkpoint_folder
-from urchin.runs.weights import named_arrays, with_arrays
+from urchin.runs.weights import named_arrays
 
 
 class Function:
@@ -38,33 +36,22 @@ class Function:
 
 
 class Bridge:
-    """One architecture. Its functions take their inputs first, and then the weights in the order of `names`.
-
-    Attributes:
-        features: (tokens [batch, time], valid [batch, time]) to features [batch, time, width], in the serial mode.
-        training_features: The same with dropout, from a seed that comes first.
-        logits: (features [rows, width]) to logits [rows, vocabulary].
-    """
+    """One architecture's functions, as in `program`, except that each text is one window of any length."""
 
     def __init__(self, config: ModelConfig) -> None:
-        self._config, self._like = config, eqx.filter_eval_shape(config.build, jax.random.key(0))
-        self.names = list(named_arrays(self._like))
-        self.features = Function(functools.partial(self._features, None))
-        self.training_features = Function(self._features)
-        self.logits = Function(lambda features, *weights: self._model(weights).head(features))
+        like = eqx.filter_eval_shape(config.build, jax.random.key(0))
+
+        def features(seed: Array | None, tokens: Array, valid: Array, *weights: Array) -> Array:
+            return program.features(like, seed, tokens[:, None], valid[:, None], *weights)[:, 0]
+
+        self._config, self.names = config, list(named_arrays(like))
+        self.features, self.training_features = Function(functools.partial(features, None)), Function(features)
+        self.logits = Function(functools.partial(program.logits, like))
 
     def new_weights(self, seed: int) -> dict[str, np.ndarray]:
         """An untrained model's arrays."""
         model = eqx.filter_jit(self._config.build)(jax.random.key(seed))
         return {name: np.array(array) for name, array in named_arrays(model).items()}
-
-    def _model(self, weights: Sequence[Array]) -> LanguageModel:
-        return with_arrays(self._like, dict(zip(self.names, weights, strict=True)), Path("The PyTorch module"))
-
-    def _features(self, seed: Array | None, tokens: Array, valid: Array, *weights: Array) -> Array:
-        model = self._model(weights)
-        keys = None if seed is None else jax.random.split(jax.random.key(seed), len(tokens))
-        return jax.vmap(lambda row, mask, key: model(model.rest(), row, mask, key=key)[1])(tokens, valid, keys)
 
 
 def bridge_for(version: int | None, model: dict[str, Any]) -> Bridge:

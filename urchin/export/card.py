@@ -28,8 +28,8 @@ Bits per byte are those of the run's own dev text. {notes}
 
 ## Use
 
-Install urchin-lm from its repository, with the extra `[hf]`. The package called `urchin` on PyPI is something else.
-With `source` as this folder or this repository's id:
+Beside PyTorch and Transformers it needs only `pip install -r requirements.txt`. With `source` as this folder or this
+repository's id:
 
 ```python
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -38,8 +38,9 @@ tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=True)
 model = AutoModelForCausalLM.from_pretrained(source, trust_remote_code=True)
 ```
 
-The PyTorch classes hold the weights and call the JAX model, for gradients too. `urchin.load(source)` needs no PyTorch
-and runs no code from here. A line end is the token that starts, ends and pads a text.
+The PyTorch classes hold the weights. JAX computes, gradients included, with the programs in `config.json`. The
+tokenizer puts a line end before each text, as in training. urchin-lm's own `urchin.load` needs no PyTorch and runs no
+code from here.
 
 Checkpoints by words seen, for `revision=`: {checkpoints}.
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Array
 
 from urchin.data.atomic import write_atomically
+from urchin.data.outputs import output_folder
 from urchin.export.fast_tokenizer import to_fast_tokenizer
-from urchin.export.folders import new_folder
 from urchin.runs.exported import TOKENIZER
 from urchin.runs.text_model import TextModel
 
@@ -27,7 +27,7 @@ def export_stablehlo(lm: TextModel, out: str | Path) -> None:
         after, features, _ = model(jax.tree.unflatten(structure, state), token[None])
         return model.head(features[0]), *jax.tree.leaves(after)
 
-    with new_folder(out) as folder:
+    with output_folder(out) as folder:
         exported = jax.export.export(jax.jit(step, keep_unused=True), platforms=["cpu"])(np.int32(0), *rest)
         write_atomically(folder / "step.mlir", exported.mlir_module())
         write_atomically(folder / TOKENIZER, to_fast_tokenizer(lm.tokenizer).to_str())
