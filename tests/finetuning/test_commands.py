@@ -1,6 +1,8 @@
 import csv
+import errno
 import json
 import shutil
+import tempfile
 
 import jax
 import numpy as np
@@ -55,7 +57,7 @@ def test_the_command_reports_what_ran_and_what_is_missing_and_the_model_labels_n
 
 def test_a_task_is_done_again_only_for_other_settings_data_or_weights(run, data, pretrained, monkeypatch):
     calls, finetune = [], store.finetune
-    monkeypatch.setattr(store, "finetune", lambda *job: calls.append(job) or finetune(*job))
+    monkeypatch.setattr(store, "finetune", lambda *job, **where: calls.append(job) or finetune(*job, **where))
 
     def trainings(**settings):
         store.finetune_once(load(run), read_glue(data, "rte").with_settings(QUICK | settings))
@@ -138,3 +140,28 @@ def test_a_label_in_two_spellings_is_refused_with_its_line(tmp_path, first, resp
     (tmp_path / "rows.csv").write_text(f"text,label\na,{first}\nb,10\nc,{respelled}\n")
     with pytest.raises(UrchinError, match=f"line 4: the label '{respelled}' is spelled '{first}'"):
         read_labelled("own", tmp_path / "rows.csv", tmp_path / "rows.csv")
+
+
+def test_a_read_only_run_is_refused_at_once_and_out_makes_a_folder_that_opens_alone(run, tmp_path, monkeypatch, capsys):
+    rows = write_rows(
+        tmp_path / "rows.jsonl", [{"text": f"{text}\n", "label": label} for text, label in sentences(200)]
+    )
+    command = ("finetune", run, "--train", rows, "--valid", rows, "--epochs", 5, "--rate", 0.01)
+
+    def read_only(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "TemporaryFile", read_only)
+        patch.setattr(store, "finetune", None)
+        with pytest.raises(SystemExit):
+            urchin(capsys, *command)
+    assert "give --out" in capsys.readouterr().err
+
+    assert urchin(capsys, *command, "--out", tmp_path / "tuned")["own"]["score"] == 100
+    assert not (run / "finetuned").exists()
+    shutil.rmtree(run)
+    plain, pasted = (
+        urchin(capsys, "classify", tmp_path / "tuned", "own", text) for text in ("dog yes", " dog\xa0y\xades\n")
+    )
+    assert plain == pasted and plain["label"] == "1"

@@ -1,4 +1,5 @@
 import dataclasses
+import signal
 
 import equinox as eqx
 import jax
@@ -6,21 +7,25 @@ import numpy as np
 import optax
 import pytest
 
+from tests.export.outside import ResonatorsConfig
 from tests.finetuning.conftest import sentences
 from urchin.dynamics import Parallel, clamp_signs
 from urchin.errors import UrchinError
-from urchin.evaluation.finetuning import training
+from urchin.evaluation.finetuning import training, update
 from urchin.evaluation.finetuning.encoding import encode
+from urchin.evaluation.finetuning.holdout import split
 from urchin.evaluation.finetuning.results import measure
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.finetuning.training import finetune
+from urchin.evaluation.finetuning.vocabulary import UsedRows
 from urchin.models.task_heads import build_classifier
+from urchin.runs.text_model import TextModel
 from urchin.runs.weights import named_arrays
 
 
 def easy_task(train=96, **settings):
     rows = [Example(("the cat", text), (str(label),)) for text, label in sentences(train + 16)]
-    return Task("easy", rows[:train], rows[train:], Protocol(**{"rate": 1e-2, "epochs": 5} | settings))
+    return Task("easy", rows[:train], rows[train:], Protocol(**{"rate": 1e-2, "epochs": 5} | settings), official=True)
 
 
 def script_scores(monkeypatch, scores):
@@ -61,7 +66,7 @@ def test_f1_is_for_class_one():
 def test_packing_splitting_and_dropping_unused_rows_give_the_weights_of_plain_training(pretrained, monkeypatch):
     task = easy_task(train=70, head="linear", epochs=2, rate=1e-3, weight_decay=5.0, clip=0.5, schedule="linear")
     script_scores(monkeypatch, [1.0, 2.0])
-    monkeypatch.setattr(training, "MOST_ACTIVATIONS", 1)
+    monkeypatch.setattr(update, "WORTH_A_THREAD", 1)
     tuned, _ = finetune(pretrained, task)
 
     model = build_classifier(pretrained.model, "linear", 2, jax.random.split(jax.random.key(42))[0])
@@ -104,19 +109,22 @@ def test_a_model_trained_in_parallel_learns_and_works_serially(pretrained):
 
 
 def test_the_earliest_best_epoch_is_kept_and_small_gains_do_not_renew_patience(pretrained, monkeypatch):
-    def train(scores):
+    def train(scores, **settings):
         script_scores(monkeypatch, scores)
-        return finetune(pretrained, easy_task(epochs=8, patience=3))
+        return finetune(pretrained, easy_task(epochs=8, patience=3, **settings))
 
     tuned, result = train([50.0, 60.0, 60.05, 60.05, 55.0])
-    assert (result.epoch, result.score, len(result.history)) == (3, 60.05, 5)
+    assert (result.epoch, result.history) == (3, [50.0, 60.0, 60.05, 60.05, 55.0])
     for scores, same in (([1.0, 2.0, 3.0], True), ([1.0, 2.0, 3.0, 4.0], False)):
         assert bool(eqx.tree_equal(tuned.classifier, train(scores)[0].classifier)) == same
+    last, result = train([50.0, 40.0, 30.0, 20.0], keep="last")
+    assert result.epoch == 4 and eqx.tree_equal(last.classifier, train([1.0, 2.0, 3.0, 4.0])[0].classifier)
 
 
 def test_tasks_of_different_sizes_share_a_compilation(pretrained, monkeypatch):
     finetune(pretrained, easy_task())
-    monkeypatch.setattr(training, "make_step", None)  # tracing the step again would call it
+    for used_in_tracing in ("jnp", "clamp_signs"):
+        monkeypatch.setattr(update, used_in_tracing, None)
     assert finetune(pretrained, easy_task(train=128, epochs=2, rate=3e-3))[1].history
 
 
@@ -134,3 +142,79 @@ def test_too_little_data_or_a_nonsense_setting_is_refused(pretrained):
     for settings in ({"epochs": 0}, {"speed": 2}):
         with pytest.raises(UrchinError, match=next(iter(settings))):
             easy_task().with_settings(settings)
+
+
+def test_a_users_model_that_hashes_token_ids_is_validated_as_it_is_used(pretrained):
+    config = ResonatorsConfig(vocab_size=pretrained.tokenizer.vocab_size)
+    lm, task = TextModel(config.build(jax.random.key(0)), pretrained.tokenizer), easy_task()
+    tuned, result = finetune(lm, task)
+    assert tuned.classify([row.parts for row in task.valid]) == result.predictions
+    assert np.all(tuned.classifier.backbone.turn != lm.model.turn)
+    texts = encode(lm.tokenizer, [("the cat",)], task.protocol)
+    stock = build_classifier(pretrained.model, "glue", 2, jax.random.key(0))
+    assert UsedRows.of(texts, tuned.classifier).ids is None and UsedRows.of(texts, stock).ids is not None
+
+
+def test_an_interrupted_task_resumes_and_ends_where_an_unbroken_one_does(pretrained, monkeypatch, tmp_path):
+    whole, expected = finetune(pretrained, easy_task())
+    steps = []
+
+    def interrupted_once(*arguments):
+        steps.append(None)
+        if len(steps) == 7:
+            signal.raise_signal(signal.SIGTERM)
+        return update.update(*arguments)
+
+    monkeypatch.setattr(training, "update", interrupted_once)
+    with pytest.raises(KeyboardInterrupt, match="at step 7 of 15"):
+        finetune(pretrained, easy_task(), checkpoint=tmp_path / "progress")
+    resumed, result = finetune(pretrained, easy_task(), checkpoint=tmp_path / "progress")
+    assert (len(steps), result.history, result.epoch) == (15, expected.history, expected.epoch)
+    assert eqx.tree_equal(resumed.classifier, whole.classifier)
+
+
+def numbered(numbers, form="item {}"):
+    return [Example((form.format(n),), (str(n % 2),)) for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("valid", "test", "sizes"),
+    [
+        (numbered(range(100, 120)), [], (100, 10, 10)),
+        (numbered(range(100)), [], (80, 10, 10)),
+        (numbered(range(100), " ITEM\u00a0 {}\u200b\n"), [], (80, 10, 10)),
+        (numbered(range(90, 140)), [], (100, 20, 20)),
+        (numbered([*range(100, 120)] * 2), [], (100, 20, 20)),
+        (numbered(range(100, 130)), numbered(range(120, 150)), (100, 20, 30)),
+        (numbered(range(100)), numbered(range(100)), (80, 20, 20)),
+    ],
+)
+def test_no_text_of_an_own_task_serves_twice(valid, test, sizes):
+    rows = split(Task("own", numbered(range(100)), valid, test=test))
+    parts = [rows.train, *([rows.checked[n] for n in np.flatnonzero(mask)] for mask in (rows.chooses, rows.scores))]
+    numbers = [{example.parts[0].split()[1] for example in part} for part in parts]
+    assert tuple(map(len, parts)) == sizes
+    assert len(set.union(*numbers)) == sum(map(len, numbers))
+
+
+def test_an_own_task_is_not_scored_on_what_it_learned_by_heart(pretrained):
+    texts = list(dict.fromkeys(text for text, _ in sentences(160)))
+    labels = np.random.default_rng(0).integers(2, size=len(texts))
+    rows = [Example((text,), (str(label),)) for text, label in zip(texts, labels, strict=True)]
+    task = Task("noise", rows, rows, Protocol(rate=3e-2, epochs=30, keep="last"))
+    _, result = finetune(pretrained, task)
+    right = np.array(result.predictions) == labels.astype(str)
+    parts = split(task)
+    assert 100 * right[~parts.scores & ~parts.chooses].mean() > result.score + 10
+    assert result.score == pytest.approx(100 * right[parts.scores].mean())
+    two_texts = Task("few", numbered([0, 1] * 16), numbered([0, 1]), Protocol(epochs=1))
+    assert finetune(pretrained, two_texts)[1].report().missing
+
+
+def test_only_an_official_task_decays_vectors(pretrained):
+    classifier = build_classifier(pretrained.model, "glue", 2, jax.random.key(0))
+    for official in (False, True):
+        optimiser = training._optimiser(dataclasses.replace(easy_task(), official=official)).at(1.0)
+        change, _ = jax.jit(lambda c, o=optimiser: o.update(optax.tree.zeros_like(c), o.init(c), c))(classifier)
+        assert np.any(change.head.output.weight) and np.any(change.backbone.embedding)
+        assert np.any(change.head.output.bias) == official

@@ -87,4 +87,5 @@ def _read_tagging(folder: Path) -> Task:
         train += sentences[: size * 8 // 10]
         valid += sentences[size * 8 // 10 : size * 9 // 10]
     notes = (f"Made without {', '.join(absent)}.",) if absent else ()
-    return Task("pos", train, valid, msgspec.structs.replace(PROTOCOL, head="tagger"), notes, partial=bool(absent))
+    protocol = msgspec.structs.replace(PROTOCOL, head="tagger")
+    return Task("pos", train, valid, protocol, notes, partial=bool(absent), official=True)

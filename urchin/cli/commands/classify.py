@@ -1,9 +1,10 @@
-import urchin
 from urchin.cli.options import Json, ModeOptions, Run, Texts, print_json
 
 
 def main(run: Run, task: str, texts: Texts, /, *, mode: ModeOptions = ModeOptions(), json: Json = False) -> None:
     """Label new text with a model that `urchin finetune` or the Multilingual suite stored.
+
+    RUN may also be the folder that `urchin finetune --out` named.
 
     Args:
         task: The task's name, such as rte.
@@ -11,9 +12,9 @@ def main(run: Run, task: str, texts: Texts, /, *, mode: ModeOptions = ModeOption
     """
     from scipy.special import softmax
 
-    from urchin.evaluation.finetuning.store import load_finetuned
+    from urchin.evaluation.finetuning.store import open_finetuned
 
-    tuned = load_finetuned(urchin.load(run), task)
+    tuned = open_finetuned(run, task)
     if tuned.texts:
         logits = tuned.logits([texts], mode.build())[0]
         probabilities = dict(zip(tuned.classes, softmax(logits).tolist(), strict=True))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from urchin.data.tables import Table, read_table
-from urchin.data.text_files import with_plain_spaces
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.scores import MissingError
@@ -27,8 +26,9 @@ def read_labelled(
     texts: Sequence[str | Template] = ("text",),
     protocol: Protocol | None = None,
     label: str = "label",
+    test: str | Path | None = None,
 ) -> Task:
-    """A task from two tables.
+    """A task from tables.
 
     Args:
         name: The task's name in results.
@@ -37,22 +37,24 @@ def read_labelled(
         texts: The column, or template, of each example's text or of its two texts.
         protocol: By default that of (Super)GLUE.
         label: The column of labels.
+        test: The rows that give the score. By default, half of the validation rows do.
     """
     if len(texts) not in (1, 2):
         raise UrchinError(f"An example has one text or two, not {len(texts)}. Name a list of one or two columns.")
     templates = [Template("{}", (text,)) if isinstance(text, str) else text for text in texts]
     required = [*(column for template in templates for column in template.columns), label]
-    tables = [read_table(path, required) for path in (train, valid)]
+    tables = [read_table(path, required) for path in (train, valid, test) if path is not None]
     _require_one_spelling(tables[0], label)
-    train_rows, valid_rows = (_examples(table, templates, label) for table in tables)
-    task = Task(name, train_rows, valid_rows, protocol or Protocol())
+    rows = [_examples(table, templates, label) for table in tables]
+    task = Task(name, rows[0], rows[1], protocol or Protocol(), test=() if test is None else rows[2])
     classes = task.classes
-    for row, example in enumerate(valid_rows):
-        if example.labels[0] not in classes:
-            raise UrchinError(
-                f"{tables[1].place(row)}: the label {example.labels[0]!r} never occurs in {train}, which has "
-                f"{', '.join(classes[:12])}. Correct it, or add training rows with it."
-            )
+    for table, examples in zip(tables[1:], rows[1:], strict=True):
+        for row, example in enumerate(examples):
+            if example.labels[0] not in classes:
+                raise UrchinError(
+                    f"{table.place(row)}: the label {example.labels[0]!r} never occurs in {train}, which has "
+                    f"{', '.join(classes[:12])}. Correct it, or add training rows with it."
+                )
     return task
 
 
@@ -64,7 +66,7 @@ def read_official(
     for path in (train, valid):
         if not path.is_file():
             raise MissingError(f"no {path.name} in {path.parent}: {remedy}")
-    task = read_labelled(name, train, valid, texts, protocol)
+    task = dataclasses.replace(read_labelled(name, train, valid, texts, protocol), official=True)
     if len(task.train) == rows:
         return task
     note = f"{len(task.train):,} training rows are not the official data, which has {rows:,}."
@@ -90,4 +92,4 @@ def _examples(table: Table, templates: Sequence[Template], label: str) -> list[E
 def _cells(table: Table, column: str) -> list[str]:
     """JSON strings keep their white space, as in the official pipeline."""
     cells = zip(table.values(column), table.texts(column, allow_empty=True), strict=True)
-    return [raw if table.delimiter is None and isinstance(raw, str) else with_plain_spaces(text) for raw, text in cells]
+    return [raw if table.delimiter is None and isinstance(raw, str) else text for raw, text in cells]

@@ -34,7 +34,8 @@ class FineTuningTask(EvalTask):
         if cache is None:
             return self.measure(lm, data, mode)
         result = finetune_once(lm, self.read(data).with_settings(self.settings), mode, cache.root / "finetuned")
-        print(f"{self.name}: {result.metric} {result.score:.2f} at epoch {result.epoch}.", file=sys.stderr)
+        score = "no score" if result.score is None else f"{result.metric} {result.score:.2f}"
+        print(f"{self.name}: {score} at epoch {result.epoch}.", file=sys.stderr)
         return _scored(result)
 
     def stored(self, cache: ResultCache) -> ScoredItems | None:

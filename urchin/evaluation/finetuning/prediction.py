@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Array, Float
 
+from urchin.data.plain_text import plain_text
 from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
@@ -30,15 +31,18 @@ class FineTuned:
     protocol: Protocol
     texts: int
     """How many texts make one example: 1 or 2, or 0 for a tagger."""
+    plain: bool = False
+    """Whether it was trained on `plain_text`. If not, only the white space around a new text is removed."""
 
     def logits(self, examples: Sequence[Sequence[str]], mode: Mode = Serial()) -> Float[np.ndarray, "labels classes"]:
-        """A row for each example or, from a tagger, for each word. Examples are cut as they were in training."""
+        """A row for each example or, from a tagger, for each word. Each is prepared and cut as in training."""
         if any(isinstance(parts, str) or (self.texts and len(parts) != self.texts) for parts in examples):
             wanted = ("a list of words", "one text", "a pair of texts")[self.texts]
             raise UrchinError(f"This model was fine-tuned on {wanted} at a time. Give that for each example.")
         if not examples:
             return np.zeros((0, len(self.classes)))
-        return span_logits(self.classifier, encode(self.tokenizer, examples, self.protocol), mode)
+        prepared = [[*map(plain_text if self.plain else str.strip, parts)] for parts in examples]
+        return span_logits(self.classifier, encode(self.tokenizer, prepared, self.protocol), mode)
 
     def classify(self, examples: Sequence[str | Sequence[str]], mode: Mode = Serial()) -> list[str]:
         """The label of each text, or of each pair of texts."""

@@ -25,13 +25,14 @@ class Protocol(Config, frozen=True):
         metric: What picks the best epoch and is reported. F1 is for the label "1".
         rate: AdamW's peak learning rate.
         schedule: `"cosine"` climbs for 6% of the steps and falls to a tenth. `"linear"` falls from the peak to zero.
-        weight_decay: On every weight.
+        weight_decay: Decoupled. It spares biases, norms and neurons' parameters, except in an official task.
         clip: The largest norm of the whole gradient, or None.
         epochs: The most passes. Each is shuffled, and drops its last partial batch.
         patience: Stop after this many epochs without a gain above 0.1 points, or None.
         batch_size: Examples in a step.
         length: Texts are cut to this many tokens, separators included.
-        seed: Decides the head's start, the order and dropout.
+        seed: Decides the head's initialisation, the order and dropout.
+        keep: The epoch whose model is kept and scored. The best is the earliest on ties.
     """
 
     head: HeadKind = "glue"
@@ -45,6 +46,7 @@ class Protocol(Config, frozen=True):
     batch_size: Count = 32
     length: Annotated[int, msgspec.Meta(ge=4)] = 512
     seed: Seed = 42
+    keep: Literal["best", "last"] = "best"
 
     def __post_init__(self) -> None:
         for field in ("epochs", "batch_size", "rate"):
@@ -69,10 +71,14 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """Examples to train on, examples that pick the best epoch and give the score, and how.
+    """Examples to train on, examples to check on, and how.
 
-    For a challenge task, `notes` lists each departure from its data or protocol, and `partial` marks data that is not
-    the official set, whose score enters no average.
+    The score comes from texts that neither trained nor chose the epoch: those of `test`, or without it half of those
+    of `valid`. A text that stands in two of the lists serves in only one.
+
+    An `official` task follows the challenge instead: its texts are read verbatim, all of `valid` both chooses and
+    scores, and every weight decays. `notes` lists each departure from its data or protocol, and `partial` marks data
+    that is not the official set, whose score enters no average.
     """
 
     name: str
@@ -81,6 +87,8 @@ class Task:
     protocol: Protocol = dataclasses.field(default_factory=Protocol)
     notes: tuple[str, ...] = ()
     partial: bool = False
+    test: Sequence[Example] = ()
+    official: bool = False
 
     def __post_init__(self) -> None:
         classes = self.classes
@@ -90,6 +98,8 @@ class Task:
             )
         if not self.valid:
             raise UrchinError(f"{self.name}: there is nothing to validate on. Add validation examples.")
+        if self.official and self.test:
+            raise UrchinError(f"{self.name}: an official task is scored on its validation examples. Drop `test`.")
         if self.protocol.metric == "f1" and classes != ["0", "1"]:
             raise UrchinError(f"{self.name}: F1 needs the labels 0 and 1, not {', '.join(classes[:5])}. Relabel them.")
 

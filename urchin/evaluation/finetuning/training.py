@@ -1,93 +1,171 @@
-"""Fine-tuning one task: every weight trains, and the best epoch is kept."""
+"""Fine-tuning one task: every weight trains, and one epoch's model is kept."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float, Integer, PRNGKeyArray
+from jaxtyping import Integer
 from tqdm import tqdm
 
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.batching import Packed, pack
 from urchin.evaluation.finetuning.encoding import Encoded, encode
+from urchin.evaluation.finetuning.holdout import Split, split
 from urchin.evaluation.finetuning.prediction import FineTuned, span_logits
 from urchin.evaluation.finetuning.results import Result, measure
-from urchin.evaluation.finetuning.tasks import Example, Task
-from urchin.evaluation.finetuning.vocabulary import UsedRows
-from urchin.models.task_heads import Classifier, build_classifier, embedding_of
+from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
+from urchin.evaluation.finetuning.update import AdamW, update
+from urchin.evaluation.finetuning.vocabulary import UsedRows, copy_of
+from urchin.models.task_heads import Classifier, build_classifier
 from urchin.runs.text_model import TextModel
-from urchin.training.step import Metrics, TrainState, make_step
+from urchin.runs.weights import load_weights, save_weights
+from urchin.training.interrupts import deferred_interrupts
+from urchin.training.step import TrainState
 
 LEAST_GAIN = 0.1
 """Points by which an epoch must beat the best so far to renew the patience."""
-MOST_ACTIVATIONS = 450_000
-"""Past about this many tokens x width, a step's scratch memory is mapped afresh each time, which halves its speed."""
+SAVE_EVERY = 30.0
+"""Seconds."""
 
 
-def finetune(pretrained: TextModel, task: Task, mode: Mode = Serial()) -> tuple[FineTuned, Result]:
-    """Train a copy of `pretrained` on `task`. Progress goes to standard error."""
-    began, protocol, classes = time.perf_counter(), task.protocol, task.classes
-    if len(task.train) < protocol.batch_size:
+class _Progress(NamedTuple):
+    """All that resuming needs. An epoch that has not ended predicts -1."""
+
+    state: TrainState
+    best: Classifier
+    predictions: Integer[Any, "epochs labels"]
+
+
+class _Job(NamedTuple):
+    """A task as token ids. `answers` has a class for each label of the `checked` examples, and so has `chooses`."""
+
+    task: Task
+    train: Sequence[Encoded]
+    targets: Sequence[np.ndarray]
+    checked: Sequence[Encoded]
+    answers: np.ndarray
+    chooses: np.ndarray
+
+    def score(self, predictions: np.ndarray, where: np.ndarray) -> float:
+        return measure(self.task.protocol.metric, predictions[where], self.answers[where])
+
+
+def finetune(
+    pretrained: TextModel, task: Task, mode: Mode = Serial(), *, checkpoint: Path | None = None
+) -> tuple[FineTuned, Result]:
+    """Train a copy of `pretrained` on `task`. Progress goes to standard error.
+
+    With a `checkpoint` file, which must be this job's alone, an interrupted call resumes and ends where an unbroken one
+    does. Ctrl-C and SIGTERM save it, then raise `KeyboardInterrupt`.
+    """
+    began, protocol, classes, rows = time.perf_counter(), task.protocol, task.classes, split(task)
+    if len(rows.train) < protocol.batch_size:
         raise UrchinError(
-            f"{task.name}: {len(task.train)} training examples do not fill a batch of {protocol.batch_size}. "
+            f"{task.name}: {len(rows.train)} training examples do not fill a batch of {protocol.batch_size}. "
             "Add more, or lower --batch-size."
         )
-    train, valid = (
-        encode(pretrained.tokenizer, [example.parts for example in part], protocol) for part in (task.train, task.valid)
+    train, checked = (
+        encode(pretrained.tokenizer, [example.parts for example in part], protocol)
+        for part in (rows.train, rows.checked)
     )
-    answers = np.concatenate(_targets(task.valid, valid, classes))
     head_key, dropout_key = jax.random.split(jax.random.key(protocol.seed))
     start = build_classifier(pretrained.model, protocol.head, len(classes), head_key)
-    used = UsedRows.of([*train, *valid])
-    valid = used.renumber(valid)
-
-    history: list[float] = []
-    best, predictions, waited = start, answers, 0
-    targets = _targets(task.train, train, classes)
-    for classifier in _epochs(used.narrow(start), used.renumber(train), targets, task, mode, dropout_key):
-        logits = span_logits(classifier, valid, mode)
-        if not np.isfinite(logits).all():
-            raise UrchinError(f"{task.name}: epoch {len(history) + 1} gave values that are not finite. Lower --rate.")
-        record, score = max(history, default=-np.inf), measure(protocol.metric, logits.argmax(1), answers)
-        history.append(score)
-        if score > record:
-            best, predictions = used.widen(classifier, start), logits.argmax(1)
-        waited = 0 if score > record + LEAST_GAIN else waited + 1
-        if waited == protocol.patience:
-            break
-
-    groups = np.repeat([example.group for example in task.valid], [example.spans for example in valid])
-    result = Result(
-        score=max(history),
-        groups={
-            name: measure(protocol.metric, predictions[groups == name], answers[groups == name])
-            for name in np.unique(groups[groups != ""]).tolist()
-        },
-        constant=max(measure(protocol.metric, np.full_like(answers, label), answers) for label in range(len(classes))),
-        epoch=history.index(max(history)) + 1,
-        history=history,
-        predictions=[classes[index] for index in predictions],
-        mode=describe_mode(mode),
-        protocol=protocol,
-        notes=task.notes,
-        partial=task.partial,
-        seconds=time.perf_counter() - began,
+    used = UsedRows.of([*train, *checked], start)
+    job = _Job(
+        task,
+        used.renumber(train),
+        _targets(rows.train, train, classes),
+        used.renumber(checked),
+        np.concatenate(_targets(rows.checked, checked, classes)),
+        np.repeat(rows.chooses, [example.spans for example in checked]),
     )
+    state = TrainState.new(used.narrow(start), _optimiser(task).at(0.0), dropout_key)
+    best, predictions, history = _train(job, state, mode, checkpoint)
+
     texts = 0 if protocol.head == "tagger" else len(task.train[0].parts)
-    return FineTuned(best, pretrained.tokenizer, classes, protocol, texts), result
+    tuned = FineTuned(used.widen(best, start), pretrained.tokenizer, classes, protocol, texts, not task.official)
+    return tuned, _result(job, rows, predictions, history, mode, time.perf_counter() - began)
 
 
 def describe_mode(mode: Mode) -> str:
     """A mode in words. Modes that compute the same thing still differ in their rounding."""
     name = type(mode).__name__.lower()
     return f"{name}, {mode.sweeps} sweeps" if isinstance(mode, Parallel) and mode.sweeps else name
+
+
+def _train(
+    job: _Job, state: TrainState, mode: Mode, checkpoint: Path | None
+) -> tuple[Classifier, np.ndarray, list[float]]:
+    """The kept epoch's classifier and predictions, and every epoch's score on the examples that choose."""
+    name, protocol = job.task.name, job.task.protocol
+    best, predictions = copy_of(state.model), np.full((protocol.epochs, len(job.answers)), -1, np.int16)
+    if checkpoint is not None and checkpoint.exists():
+        with suppress(UrchinError):  # A damaged file costs only the steps in it.
+            state, best, saved = load_weights(checkpoint, _Progress(state, best, predictions))
+            predictions = np.array(saved)
+            print(f"{name}: resuming at step {state.step}.", file=sys.stderr)
+    history = [job.score(epoch, job.chooses) for epoch in predictions if epoch.max() >= 0]
+
+    steps, done, optimiser = len(job.train) // protocol.batch_size, int(state.step), _optimiser(job.task)
+    total, save_at = steps * protocol.epochs, time.monotonic() + SAVE_EVERY
+    bar = tqdm(initial=done, total=total, desc=name, unit="step", leave=False, file=sys.stderr, disable=None)
+    with bar, deferred_interrupts() as stop, ThreadPoolExecutor(os.cpu_count()) as threads:
+        for batch in islice(_batches(job), done, None):
+            if stop.is_set() or _out_of_patience(history, protocol):
+                break
+            state, done = update(state, *batch, optimiser, mode, threads), done + 1
+            bar.update()
+            if done % steps == 0:
+                logits = span_logits(state.model, job.checked, mode)
+                if not np.isfinite(logits).all():
+                    raise UrchinError(f"{name}: epoch {done // steps} gave values that are not finite. Lower --rate.")
+                predictions[len(history)] = logits.argmax(1)
+                history.append(job.score(predictions[len(history)], job.chooses))
+                best = copy_of(state.model) if _kept(history, protocol) == len(history) - 1 else best
+            if checkpoint is not None and time.monotonic() > save_at:
+                save_weights(checkpoint, _Progress(state, best, predictions))
+                save_at = time.monotonic() + SAVE_EVERY
+    if stop.is_set():
+        if checkpoint is None:
+            raise KeyboardInterrupt
+        save_weights(checkpoint, _Progress(state, best, predictions))
+        raise KeyboardInterrupt(f"Saved {name} at step {done} of {total}. Run the same command to resume.")
+    return best, predictions[_kept(history, protocol)], history
+
+
+def _batches(job: _Job) -> Iterator[tuple[Packed, np.ndarray, np.ndarray]]:
+    """Every step's texts, labels and learning rate."""
+    protocol, size = job.task.protocol, len(job.train)
+    generator, whole = np.random.default_rng(protocol.seed), size - size % protocol.batch_size
+    order = np.reshape([generator.permutation(size)[:whole] for _ in range(protocol.epochs)], (-1, protocol.batch_size))
+    room = np.array([len(labels) for labels in job.targets])[order].sum(1).max()
+    batches = pack([[job.train[index] for index in batch] for batch in order])
+    for batch, packed, rate in zip(order, batches, protocol.rates(len(order)), strict=True):
+        labels = np.concatenate([job.targets[index] for index in batch])
+        yield packed, np.pad(labels, (0, room - len(labels)), constant_values=-1), np.asarray(rate)
+
+
+def _optimiser(task: Task) -> AdamW:
+    return AdamW(task.protocol.weight_decay, decay_vectors=task.official, clip=task.protocol.clip)
+
+
+def _kept(history: Sequence[float], protocol: Protocol) -> int:
+    return int(np.argmax(history)) if protocol.keep == "best" else len(history) - 1
+
+
+def _out_of_patience(history: Sequence[float], protocol: Protocol) -> bool:
+    if protocol.patience is None or len(history) <= protocol.patience:
+        return False
+    return not (np.diff(np.maximum.accumulate(history))[-protocol.patience :] > LEAST_GAIN).any()
 
 
 def _targets(examples: Sequence[Example], encoded: Sequence[Encoded], classes: Sequence[str]) -> list[np.ndarray]:
@@ -99,61 +177,25 @@ def _targets(examples: Sequence[Example], encoded: Sequence[Encoded], classes: S
     ]
 
 
-def _epochs(
-    classifier: Classifier,
-    examples: Sequence[Encoded],
-    targets: Sequence[np.ndarray],
-    task: Task,
-    mode: Mode,
-    key: PRNGKeyArray,
-) -> Iterator[Classifier]:
-    """The classifier after each epoch. Its arrays last only until the next epoch begins."""
-    protocol, generator = task.protocol, np.random.default_rng(task.protocol.seed)
-    steps = len(examples) // protocol.batch_size
-    shuffles = [generator.permutation(len(examples))[: steps * protocol.batch_size] for _ in range(protocol.epochs)]
-    order = np.reshape(shuffles, (-1, protocol.batch_size))
-    room = np.array([len(labels) for labels in targets])[order].sum(1).max()
-    batches = pack([[examples[index] for index in batch] for batch in order])
-    rates = protocol.rates(len(order))
-    state = TrainState.new(classifier, _optimiser(0.0, protocol.weight_decay, protocol.clip), key)
-    with tqdm(total=len(order), desc=task.name, unit="step", leave=False, file=sys.stderr, disable=None) as bar:
-        for step, (batch, packed) in enumerate(zip(order, batches, strict=True)):
-            labels = np.concatenate([targets[index] for index in batch])
-            inputs = packed, np.pad(labels, (0, room - len(labels)), constant_values=-1), np.asarray(rates[step])
-            state = _update(inputs, state, mode, protocol.weight_decay, protocol.clip)
-            bar.update()
-            if (step + 1) % steps == 0:
-                yield state.model
-
-
-def _optimiser(rate: float | Array, weight_decay: float, clip: float | None) -> optax.GradientTransformation:
-    clipping = optax.identity() if clip is None else optax.clip_by_global_norm(clip)
-    return optax.chain(clipping, optax.adamw(rate, weight_decay=weight_decay))
-
-
-@eqx.filter_jit(donate="all-except-first")
-def _update(
-    inputs: tuple[Packed, Integer[Any, " spans"], Float[Any, ""]],
-    state: TrainState,
-    mode: Mode,
-    weight_decay: float,
-    clip: float | None,
-) -> TrainState:
-    """One step. The rate is an input, not a schedule, so tasks of any size share a compilation."""
-    packed, labels, rate = inputs
-    parts = _parts(packed.tokens.size * embedding_of(state.model.backbone).shape[1])
-
-    def objective(classifier: Classifier, part: Packed, key: PRNGKeyArray) -> tuple[Array, Metrics]:
-        logits, _ = classifier(*part, len(labels), mode=mode, key=key)
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
-        present = jax.ops.segment_sum(jnp.ones(part.span.size), part.span.ravel(), len(labels)) > 0
-        return parts * jnp.sum(losses, where=present) / jnp.sum(labels >= 0), {}
-
-    return make_step(objective, _optimiser(rate, weight_decay, clip), parts)(state, packed)[0]
-
-
-def _parts(activations: int) -> int:
-    """How many parts to take a batch's gradient in. The gradient is the same."""
-    if jax.default_backend() != "cpu" or activations <= MOST_ACTIVATIONS:
-        return 1
-    return 2 if activations <= 2 * MOST_ACTIVATIONS else 4
+def _result(
+    job: _Job, rows: Split, predictions: np.ndarray, history: list[float], mode: Mode, seconds: float
+) -> Result:
+    task, classes, spans = job.task, job.task.classes, [example.spans for example in job.checked]
+    scores, groups = np.repeat(rows.scores, spans), np.repeat([example.group for example in rows.checked], spans)
+    constants = (job.score(np.full_like(job.answers, label), scores) for label in range(len(classes)))
+    return Result(
+        score=job.score(predictions, scores) if scores.any() else None,
+        groups={
+            name: job.score(predictions, scores & (groups == name))
+            for name in np.unique(groups[scores & (groups != "")]).tolist()
+        },
+        constant=max(constants) if scores.any() else None,
+        epoch=_kept(history, task.protocol) + 1,
+        history=history,
+        predictions=[classes[index] for index in predictions],
+        mode=describe_mode(mode),
+        protocol=task.protocol,
+        notes=(*task.notes, *rows.notes),
+        partial=task.partial,
+        seconds=seconds,
+    )
