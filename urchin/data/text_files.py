@@ -63,11 +63,6 @@ def refuse_archive(path: Path) -> None:
         raise UrchinError(f"{path} is a {format_suffix(path)} archive. Unpack it, and give what it holds.")
 
 
-def with_plain_spaces(text: str) -> str:
-    """For typed or pasted items: a no-break space looks like a space, and a model would score it as a rare token."""
-    return text.replace("\u00a0", " ").replace("\u202f", " ")
-
-
 def format_suffix(path: Path) -> str:
     """The suffix that names a file's format: `.txt` for `A.TXT.gz`."""
     return Path(uncompressed_name(path.name)).suffix.lower()
