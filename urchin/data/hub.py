@@ -59,19 +59,19 @@ def download(
             raise FileNotFoundError(f"it has no files named {' or '.join(patterns)}")
         fetch = partial(huggingface_hub.hf_hub_download, repo_id, repo_type=repo_type, revision=commit)
         with ThreadPoolExecutor(8) as pool:
-            paths = list(pool.map(_with_retries, [partial(fetch, name) for name in names]))  # with its own timeouts
+            paths = list(pool.map(lambda name: _with_retries(partial(fetch, name)), names))  # it has its own timeouts
     except Exception as error:  # The library's errors have no common base, and change with its HTTP client.
         if (earlier := _earlier_download(receipt)) is not None:
             return earlier
         raise UrchinError(f"Cannot download {source}: {_cause(error)}. {remedy}") from error
-    folder = Path(paths[0]).parents[names[0].count("/")]
+    folder = Path(str(paths[0])).parents[names[0].count("/")]
     write_atomically(receipt, json.dumps({"folder": str(folder), "files": names}))
     return {name: folder / name for name in names}
 
 
 def ask(call: Callable[[], Answer], timeout: float = TIMEOUT) -> Answer:
     """Make a call of the Hub's client, and repeat it while the Hub is busy. No request waits past `timeout`."""
-    from huggingface_hub.utils import get_session
+    from huggingface_hub import get_session
 
     def attempt() -> Answer:
         # Most of the client's calls take no timeout, and by default wait for ever.
