@@ -40,15 +40,19 @@ def simulate(case):
     now = {name: np.asarray(value) for name, value in case.state.variables.items()}
     adaptation, plasticity = getattr(lif, "constants", None), getattr(synapse, "constants", None)
     rest = dict.fromkeys(now, 0.0) | ({"use": plasticity.use, "resources": 1.0} if plasticity else {})
-    history = list(np.asarray(case.state.spikes))
+    history, lags = list(np.asarray(case.state.spikes)), np.arange(synapse.max_delay + 1)
+    delays = np.zeros(weights.shape) if synapse.delays is None else np.asarray(synapse.delays)
+    shares = np.maximum(0, 1 - np.abs(delays - lags[:, None, None]))
     spikes, voltages = np.zeros((2, *case.drive.shape))
     for t, (drive, valid, reset) in enumerate(zip(np.asarray(case.drive), *case.masks, strict=True)):
         if reset:
-            now, history = dict(rest), [np.zeros(len(threshold))] * delay
+            now, history = dict(rest), [np.zeros(len(threshold))] * (delay + lags[-1])
         if not valid:
             continue
-        arriving = release(plasticity, now, history[-delay]) if plasticity else history[-delay]
-        now["exc"] = leak(lif.tau_exc) * now["exc"] + softplus(drive + arriving @ weights)
+        arriving = np.array([history[-delay - lag] for lag in lags])
+        arriving = release(plasticity, now, arriving) if plasticity else arriving
+        lateral = np.einsum("li,lij,ij->j", arriving, shares, weights)
+        now["exc"] = leak(lif.tau_exc) * now["exc"] + softplus(drive + lateral)
         raised = 0
         if adaptation:
             now["adaptation"] = np.exp(-1 / adaptation.tau) * now["adaptation"] + softplus(

@@ -3,7 +3,7 @@ Seeing that they have can take one more.
 
 Assumes A1 to A3.
 
-Proof. The causality lemma with m = T says that the serial spikes are a fixed point. Since K r >= T, fact 1 says that
+Proof. The causality lemma with m = T says that the serial guess is a fixed point. Since K r >= T, fact 1 says that
 K sweeps from any start give the serial trajectory. If F(s) = s, then K sweeps from s give s, so s is serial. The loop
 stops when a sweep repeats the one before, and sweep K + 1 repeats sweep K. ∎
 """

@@ -15,6 +15,9 @@ and the voltage exc - res lies in [-R, E]. Nothing here needs the spikes to be t
 
 The mechanisms keep this. Adaptation has a decay below 1 and a drive of at most sp(1), so it lowers the voltage by at
 most beta max(g_0, sp(1) / (1 - decay)). Short-term plasticity scales each spike by a factor in [0, 1], so P_j stands.
+Per-synapse delays split each weight into shares that sum to 1, so it stands with them too. For a complex variable, read
+|a| and |u| as moduli. A variable that `past.previous` updates is only as bounded as its own update: the Izhikevich and
+AdEx voltages are held below their peaks by the reset.
 """
 
 import numpy as np

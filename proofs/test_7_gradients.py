@@ -4,8 +4,8 @@ settled gradient.
 
 Assumes A1 to A3. "Gradient" is the chain rule with the surrogate slope in place of each threshold's derivative.
 
-Proof. Pair every value with its tangent. The pairs obey dx_t = a_t dx_{t-1} + (da_t x_{t-1} + du_t), which reads spikes
-and their tangents only at t - r or before, and the scan lemma is an identity between polynomials, so it holds for
+Proof. Pair every value with its tangent. The pairs obey dx_t = a_t dx_{t-1} + (da_t x_{t-1} + du_t), which reads the
+guess and its tangent only at t - r or before, and the scan lemma is an identity between polynomials, so it holds for
 tangents too. So the causality lemma and fact 1 hold for the pairs: after ceil(T / r) sweeps each tangent is the serial
 one. The gradient is the transpose of that linear map. Chunks compose as in fact 5.
 
@@ -16,7 +16,9 @@ A silent ring of relays settles in one sweep. Yet surrogate slopes are not zero 
 has a path of every length, and k sweeps drop those of k hops or more. ∎
 
 `Parallel()` therefore does not differentiate the sweeps that it happened to take. Its result is the serial trajectory,
-so it differentiates the serial step along that, and has the serial gradient however soon it settles.
+so it differentiates the serial step along that, and has the serial gradient however soon it settles. So does a
+fixed count for equations that read `past.previous`, along its last sweep: an early sweep may overflow, and zero times
+an infinite derivative is NaN. Once that count has settled, its gradient is the serial one.
 """
 
 import jax

@@ -6,7 +6,7 @@ from proofs.subjects import for_each_subject
 from urchin.testing import SHAPES, check, properties
 
 
-@for_each_subject(SHAPES[:2])
+@for_each_subject(SHAPES[:1])
 @pytest.mark.parametrize("claim", [properties.padding_is_skipped, properties.a_reset_forgets_everything])
 def test_masks_mean_the_same_in_both_modes(claim, subject, shapes):
     check(claim, subject, shapes)

@@ -7,10 +7,21 @@ import optax
 import pytest
 
 from urchin.config import convert
-from urchin.dynamics import LIF, Adaptation, Region, RegionConfig, Serial, ShortTermPlasticity, Synapse, Wiring
+from urchin.dynamics import (
+    LIF,
+    Activity,
+    Adaptation,
+    Region,
+    RegionConfig,
+    Serial,
+    Settling,
+    ShortTermPlasticity,
+    Synapse,
+    Wiring,
+)
 from urchin.dynamics.fused import Fused
 from urchin.errors import UrchinError
-from urchin.models import UrchinConfig
+from urchin.models import Info, UrchinConfig
 from urchin.testing.cases import compiled
 from urchin.training import TrainState, make_step
 from urchin.training.stdp import Signals, STDPConfig
@@ -178,3 +189,43 @@ def test_a_setting_chooses_the_neuron_and_one_that_it_does_not_use_is_refused():
         config.with_settings({"init": "paper"})
     with pytest.raises(UrchinError, match="reach is 4"):
         build(config.with_settings({"synapse.reach": 4}))
+
+
+def test_adaptation_slows_any_neuron_that_has_a_threshold_and_is_refused_for_others():
+    config = RegionConfig(neurons=20, lateral=False).with_settings({"neuron": "current_based"})
+    drive = np.full((60, 20), 1.5, np.float32)
+    plain, adaptive = (
+        np.asarray(run(build(each), drive).spikes).reshape(3, -1).mean(1)
+        for each in (config, config.with_settings({"adaptation.beta": 0.2}))
+    )
+    assert plain[-1] >= plain[0] > adaptive[0] > adaptive[-1] > 0
+    with pytest.raises(UrchinError, match="Izhikevich has none"):
+        build(config.with_settings({"neuron": "izhikevich", "adaptation": {}}))
+
+
+def test_a_synapse_learns_the_delay_at_which_its_spike_is_wanted():
+    neuron, drive = lif([-40, -40], [-40, -40], [1, 9], [0, 0]), np.zeros((8, 2), np.float32)
+    drive[0, 0] = 10
+
+    def heard(delay):
+        wires = jnp.full((2, 2), 4.0), jnp.ones(2, bool), jnp.eye(2, k=1, dtype=bool)
+        region = Region(neuron, Synapse(*wires, delays=jnp.full((2, 2), delay), max_delay=4))
+        return jnp.log(jnp.expm1(Serial()(region, region.rest(), jnp.asarray(drive))[1].variables["exc"][:, 1]))
+
+    np.testing.assert_allclose(compiled(heard)(np.float32(2.25)), [0, 0, 0, 3, 1, 0, 0, 0], atol=1e-5)
+    slope, delay = compiled(jax.grad(lambda delay: (heard(delay) @ np.arange(8.0) / 4 - 4.5) ** 2)), jnp.float32(0)
+    for _ in range(12):
+        delay -= 0.3 * slope(delay)
+    np.testing.assert_allclose(delay, 3.5, atol=0.01)
+
+
+def test_stdp_reaches_only_the_first_current_of_a_neuron_that_has_several():
+    region = build(RegionConfig(neurons=5).with_settings({"neuron": "shunting"}))
+
+    class Regions(eqx.Module):
+        regions: tuple
+
+    spikes = jnp.eye(5)[None]
+    info = Info((Activity(spikes, spikes, {}, {}, Settling()),))
+    change = STDPConfig().signals(Regions((region,)), info, 1.0).timing.regions[0].synapse.strength
+    assert np.asarray(change[:4, :4]).all() and np.count_nonzero(change) == 16

@@ -5,8 +5,9 @@ import numpy as np
 import optax
 import pytest
 
-from urchin.dynamics import Neuron, Parallel, Region, RegionConfig, Serial, clamp_signs, spike
+from urchin.dynamics import Neuron, Parallel, Region, RegionConfig, Serial, Synapse, clamp_signs, spike
 from urchin.dynamics.surrogates import SURROGATES
+from urchin.errors import UrchinError
 from urchin.kernels.softplus import softplus, softplus_of_spike
 
 HOSTILE = {
@@ -82,6 +83,8 @@ def test_a_spike_is_a_step_with_its_surrogates_slope(name, slope):
         (lambda past, x: past.v(0.5, past.v(0.5, x)), "called twice"),
         (lambda past, x: x, "never called"),
         (lambda past, x: past.w(0.5, x), "not a state variable"),
+        (lambda past, x: past.v(0, past.previous("w")), "not a state variable"),
+        (lambda past, x: past.v(0.5j, x), "make 'v' complex"),
     ],
 )
 def test_a_misuse_of_past_is_named(mode, equations, message):
@@ -96,3 +99,45 @@ def test_a_misuse_of_past_is_named(mode, equations, message):
     misused = Region(Misuse())
     with pytest.raises((ValueError, AttributeError), match=message):
         jax.eval_shape(lambda: mode(misused, misused.rest(), jnp.ones((4, 3))))
+
+
+@pytest.mark.parametrize("mode", [Serial(), Parallel()], ids=["serial", "parallel"])
+@pytest.mark.parametrize("ago", [0, 4])
+def test_spikes_that_are_not_kept_are_refused(region, mode, ago):
+    class Impatient(Region):
+        def respond(self, solve, spikes_ago, weights, drive):
+            return super().respond(solve, lambda _: spikes_ago(ago), weights, drive)
+
+    own = Impatient(region.neuron, region.synapse)
+    with pytest.raises(UrchinError, match=f"{ago} tokens ago are not kept"):
+        jax.eval_shape(lambda: mode(own, own.rest(), jnp.ones((6, 10))))
+
+
+@pytest.mark.parametrize("mode", [Serial(), Parallel()], ids=["serial", "parallel"])
+@pytest.mark.parametrize(("width", "reached"), [(1, 10), (13, 10), (20, 10), (10, 7)])
+def test_a_drive_or_a_synapse_of_the_wrong_width_is_refused(region, mode, width, reached):
+    own = Region(region.neuron, Synapse(jnp.ones((10, reached)), jnp.ones(10, bool), jnp.ones((10, reached), bool)))
+    with pytest.raises(UrchinError, match=f"has {width} currents and the synapses reach {reached}"):
+        jax.eval_shape(lambda: mode(own, own.rest(), jnp.ones((6, width))))
+
+
+@pytest.mark.parametrize("axis", [-1, -2])
+def test_a_population_with_only_a_matrix_of_state_is_counted_along_either_axis(axis):
+    class Compartments(Neuron):
+        def rest(self):
+            return {"v": jnp.zeros((5, 3) if axis == -1 else (3, 5))}
+
+        def __call__(self, past, current):
+            voltage = past.v(0.5, jnp.expand_dims(current, axis)).sum(axis)
+            return spike(voltage), voltage
+
+    assert Region(Compartments()).rest().spikes.shape == (1, 5)
+
+
+def test_the_default_sensitivity_is_near_the_one_derived_by_hand(region):
+    voltage = jax.jit(lambda drive: Serial()(region, region.rest(), drive)[1].voltage)(
+        np.random.default_rng(0).standard_normal((2000, 10), np.float32)
+    )
+    general, own = jax.jit(lambda x: (Neuron.sensitivity(region.neuron, x), region.neuron.sensitivity(x)))(voltage)
+    assert 1 / 3 < np.mean(general) / np.mean(own) < 3
+    assert np.asarray(Neuron.sensitivity(region.neuron, 0 * voltage)).max() < 40

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import equinox as eqx
 import jax
@@ -6,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from urchin.dynamics import Neuron, Region, RegionConfig, Serial, spike
+from urchin.dynamics import IzhikevichConfig, Neuron, Region, RegionConfig, Serial, spike
 from urchin.dynamics.adaptation import Adaptation
-from urchin.dynamics.fused import Fused
+from urchin.dynamics.fused import Fused, fused_applies
 from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.errors import UrchinError
 
@@ -34,6 +35,7 @@ def built(**options):
 
 REGIONS = {
     "adaptation and plasticity": partial(built, adaptation=Adaptation(), plasticity=ShortTermPlasticity()),
+    "past.previous": partial(built, neuron=IzhikevichConfig()),
     "no synapse": partial(built, lateral=False),
     "own neuron, delay 3": lambda: Region(HardReset(jnp.full(16, -0.3), jnp.float32(0.8)), built().synapse, 3),
 }
@@ -111,3 +113,31 @@ def test_a_region_that_the_kernel_cannot_hold_is_refused(neurons, cause):
 
     with pytest.raises(UrchinError, match=cause):
         jax.eval_shape(run)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"), [({"synapse.max_delay": 2}, "delays"), ({"neuron": "resonate_and_fire"}, "one real 'z'")]
+)
+def test_equations_that_the_kernel_lacks_are_refused(settings, cause):
+    def run():
+        region = RegionConfig(neurons=16).with_settings(settings).build(jax.random.key(0))
+        return Fused()(region, region.rest(), jnp.zeros((2, 16)))
+
+    with pytest.raises(UrchinError, match=cause):
+        jax.eval_shape(run)
+
+
+def test_the_kernel_applies_only_on_a_recent_gpu_and_to_what_it_can_lower(monkeypatch, cuda_kernels):
+    class Sorting(HardReset):
+        def __call__(self, past, current):
+            return super().__call__(past, jnp.sort(current))
+
+    def applies(region, capability="9.0", platform="cuda 13000"):
+        device = SimpleNamespace(client=SimpleNamespace(platform_version=platform), compute_capability=capability)
+        monkeypatch.setattr(jax, "local_devices", lambda **_: [device])
+        return fused_applies(region)
+
+    plain, odd = jax.eval_shape(built), jax.eval_shape(partial(built, neurons=24))
+    assert applies(plain)
+    assert not applies(plain, "7.5") and not applies(plain, None, "cpu") and not applies(odd)
+    assert not applies(Region(Sorting(jnp.zeros(16), jnp.float32(0.8))))

@@ -10,7 +10,7 @@ import msgspec
 from jaxtyping import Array, Float
 
 from urchin.config import Config
-from urchin.dynamics.neurons import LIF, Neuron
+from urchin.dynamics.neurons import LIF, Neuron, Response, count_neurons
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.plasticity import Tokens
 from urchin.errors import UrchinError
@@ -34,9 +34,9 @@ class Adaptation(Config, frozen=True, kw_only=True):
         return math.exp(-1 / self.tau)
 
     def apply(self, neuron: Neuron) -> Neuron:
-        """`neuron`, made adaptive."""
+        """`neuron`, made adaptive: URCHIN's LIF by its excitation, and any other by its spikes."""
         if type(neuron) is not LIF:
-            raise UrchinError(f"Adaptation does not apply to {type(neuron).__name__}. Switch it off.")
+            return AdaptiveThreshold(neuron, self)
         fields = neuron.tau_exc, neuron.tau_ref, neuron.threshold, neuron.w_reset, neuron.surrogate
         return AdaptiveLIF(*fields, constants=self)
 
@@ -56,3 +56,35 @@ class AdaptiveLIF(LIF):
         exc = super().excitation(past, current)
         adaptation = past.adaptation(self.constants.decay, softplus(jax.nn.sigmoid(exc - self.threshold)))
         return exc - self.constants.beta * adaptation
+
+
+class AdaptiveThreshold(Neuron):
+    """Any neuron that has a `threshold`, with that raised by beta adaptation_t.
+
+    adaptation_t = exp(-1 / tau) adaptation_{t-1} + spikes_{t-1}
+    """
+
+    inner: Neuron
+    constants: Adaptation = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        name = type(self.inner).__name__
+        if "adaptation" in self.inner.rest():
+            raise UrchinError(f"{name} has an adaptation variable of its own. Switch the region's adaptation off.")
+        if not eqx.is_array(getattr(self.inner, "threshold", None)):
+            raise UrchinError(f"Adaptation raises a neuron's array `threshold`, and {name} has none. Switch it off.")
+
+    @property
+    def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """The inner neuron's."""
+        return self.inner.inputs_per_neuron
+
+    def rest(self) -> Variables:
+        return self.inner.rest() | {"adaptation": jnp.zeros(count_neurons(self.inner))}
+
+    def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
+        raised = self.constants.beta * past.adaptation(self.constants.decay, past.spikes)
+        return eqx.tree_at(lambda inner: inner.threshold, self.inner, replace_fn=lambda x: x + raised)(past, current)
+
+    def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
+        return self.inner.sensitivity(voltage)

@@ -8,7 +8,7 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Inexact
 
 from urchin.kernels.loops import scan_tokens
 
@@ -18,8 +18,8 @@ Affine = tuple[Array, Array]
 
 
 def affine_scan(
-    decay: Float[Array, "#time n"], drive: Float[Array, "time n"], start: Float[Array, " n"]
-) -> Float[Array, "time n"]:
+    decay: Inexact[Array, "#time n"], drive: Inexact[Array, "time n"], start: Inexact[Array, " n"]
+) -> Inexact[Array, "time n"]:
     """Solve the recurrence from x_{-1} = start."""
     decay = jnp.broadcast_to(decay, drive.shape)
     drive = jnp.where(jnp.arange(len(drive))[:, None] == 0, decay[0] * start + drive, drive)

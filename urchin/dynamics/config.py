@@ -1,9 +1,10 @@
 """A region's description, as a run folder stores it, and its initialisation."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
+import msgspec
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.config import Config, Count, Positive, Share
@@ -62,10 +63,12 @@ class SynapseConfig(Config, frozen=True, tag="static"):
     Args:
         scale: Multiplies the initial strengths.
         reach: How many of each neuron's currents they reach, from the first. None is all of them.
+        max_delay: Gives each synapse a trainable delay of up to so many tokens, on top of the region's own.
     """
 
     scale: Positive = 1.0
     reach: Count | None = None
+    max_delay: Annotated[int, msgspec.Meta(ge=0, le=64)] = 0
 
     def build(self, key: PRNGKeyArray, region: "RegionConfig", neuron: Neuron) -> Synapse:
         """New synapses between `neuron`'s neurons, with the region's signs and wiring."""
@@ -80,7 +83,8 @@ class SynapseConfig(Config, frozen=True, tag="static"):
         else:
             strength = 0.5 * jnp.abs(normal) * balancing_gains(layout)[:, None]
         mask = jnp.tile(layout.mask(jax.random.fold_in(key, 1)), reach)
-        return Synapse(strength, jnp.asarray(layout.excitatory), mask)
+        delays = jax.random.uniform(jax.random.fold_in(key, 3), mask.shape) * self.max_delay if self.max_delay else None
+        return Synapse(strength, jnp.asarray(layout.excitatory), mask, delays=delays, max_delay=self.max_delay)
 
 
 class RegionConfig(Config, frozen=True, kw_only=True):
@@ -121,8 +125,8 @@ class RegionConfig(Config, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.wiring != Wiring() or isinstance(self.inhibitory, tuple):
             _ = self.layout  # so that a mistake is named before any work is done
-        if not self.lateral and (self.plasticity is not None or type(self.synapse) is not SynapseConfig):
-            raise UrchinError("Plasticity or another synapse model needs synapses: switch lateral on, or those off.")
+        if not self.lateral and (self.plasticity or self.synapse.max_delay or type(self.synapse) is not SynapseConfig):
+            raise UrchinError("Plasticity, a delay or a rule of your own needs synapses: switch lateral on, or it off.")
         for name, default in (("init", "balanced"), ("surrogate", "fast_sigmoid")):
             if getattr(self, name) != default and name not in self.neuron.uses:
                 raise UrchinError(f"{type(self.neuron).__name__} does not use {name}: leave it at {default!r}.")

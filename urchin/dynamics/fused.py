@@ -13,6 +13,8 @@ from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
 from urchin.kernels.scan import kernel_scan
 
+OLDEST_GPU = 8.0
+"""The compute capability that Pallas's Triton back end needs."""
 MAX_LATERAL_WEIGHTS = 128 * 128
 """64 KiB in float32: a quarter of a multiprocessor's registers."""
 
@@ -28,6 +30,11 @@ class Fused(Mode):
 
     def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
         weights = region.weights
+        if region.synapse is not None and region.synapse.max_delay:
+            raise UrchinError("The fused mode has no per-synapse delays. Use the serial mode.")
+        for name, value in state.variables.items():
+            if jnp.iscomplexobj(value) or value.shape != state.spikes.shape[-1:]:
+                raise UrchinError(f"The fused mode needs one real {name!r} for each neuron. Use the serial mode.")
         sizes = state.spikes.shape[-1], drive.shape[-1]
         if any(size < 16 or size.bit_count() > 1 for size in sizes):
             raise UrchinError(
@@ -42,6 +49,26 @@ class Fused(Mode):
         start = _Unstacked(state.variables, tuple(state.spikes))
         last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
         return RegionState(last.variables, jnp.stack(last.spikes)), Activity(*trace, Settling())
+
+
+def fused_applies(region: Region) -> bool:
+    """Whether `Fused` can train `region`, which may be only shapes, on this device and with this JAX."""
+    device = jax.local_devices()[0]
+    if "cuda" not in device.client.platform_version or float(device.compute_capability) < OLDEST_GPU:
+        return False
+    arrays, rest = eqx.partition(region, lambda leaf: hasattr(leaf, "dtype"))
+
+    def total(region: Region) -> Array:
+        state, flags = region.rest(), jnp.ones(2, bool)
+        drive = jnp.zeros((2, state.spikes.shape[-1] * region.neuron.inputs_per_neuron))
+        return Fused()(region, state, drive, flags, flags)[1].voltage.sum()
+
+    try:  # only lowering shows whether Triton has every operation of a neuron
+        gradient = jax.jit(lambda arrays: eqx.filter_value_and_grad(total)(eqx.combine(arrays, rest)))
+        gradient.trace(arrays).lower(lowering_platforms=("cuda",))
+    except (NotImplementedError, ValueError):
+        return False
+    return True
 
 
 class _Unstacked(RegionState):

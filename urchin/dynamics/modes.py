@@ -61,15 +61,15 @@ class Serial(Mode):
     """One token after another, with `lax.scan`. This is the deployment form, and the fastest on a CPU."""
 
     def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
-        state, trace = lateral_scan(step, (region, state, drive), region.weights, (valid, reset))
+        state, trace = lateral_scan(step, (region, state, drive), region.weights_by_lag, (valid, reset))
         return state, Activity(*trace, Settling())
 
 
 class Parallel(Mode):
-    """All tokens at once, with `lax.associative_scan` inside the transmission loop.
+    """All tokens at once: `lax.associative_scan` inside a fixed-point (Jacobi) iteration, whose steps are sweeps.
 
     Args:
-        sweeps: By default the loop runs until no spike changes, and both result and gradient are the serial ones.
+        sweeps: By default the loop runs until nothing changes, and both result and gradient are the serial ones.
             A fixed count may stop short of that: see `Activity.settling`.
         chunk: Sweep this many tokens at a time, carrying the state. It bounds the work on long sequences. The
             reported sweeps are then those of the slowest chunk.

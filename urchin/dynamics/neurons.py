@@ -9,11 +9,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from urchin.dynamics.past import Past, Variables
+from urchin.dynamics.past import Past, Solver, Variables
 from urchin.dynamics.surrogates import Surrogate, fast_sigmoid, spike
 from urchin.kernels.softplus import softplus, softplus_of_spike
 
 MAX_LEAK = 0.99
+PULSE_TOKENS = 16
+"""How long the default `sensitivity` follows a pulse."""
 
 Response = tuple[Array, Array] | tuple[Array, Array, dict[str, Array]]
 """Spikes and voltage, each with one entry a neuron, and any further outputs by name."""
@@ -27,17 +29,52 @@ class Neuron(eqx.Module):
 
     @abc.abstractmethod
     def rest(self) -> Variables:
-        """The state variables at a document's start, each with one entry a neuron."""
+        """The state variables at a document's start, real or complex. Most have one entry a neuron."""
 
     @abc.abstractmethod
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         """`spikes, voltage`, or `spikes, voltage, {"name": output}`. Tokens may meet only through `past`."""
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
-        """About how many spikes a unit pulse on each input flips. Only the branching penalty asks for it."""
-        raise NotImplementedError(
-            f"{type(self).__name__} has no sensitivity(): train it without the branching penalty."
-        )
+        """About how many spikes a unit pulse on each input flips. The branching penalty asks for it.
+
+        By default it is the voltage's summed response to a pulse at rest, times the density of normally distributed
+        voltages one standard deviation above their mean: there the top sixth of tokens begins.
+        """
+        silence = jnp.zeros(voltage.shape[1], voltage.dtype)
+        drive = jnp.zeros((PULSE_TOKENS, self.inputs_per_neuron, len(silence)), voltage.dtype)
+
+        def step(before: Variables, currents: Array) -> tuple[Variables, Array]:
+            past = Past(before, Solver.one_token(before), lambda: silence)
+            voltage = self(past, currents.ravel())[1]
+            return past.solved(), voltage
+
+        def response(current: Array) -> Array:
+            pulse = drive.at[0, current].set(1)
+            return jnp.abs(jax.jvp(lambda drive: lax.scan(step, self.rest(), drive)[1], (drive,), (pulse,))[1])
+
+        responses = lax.stop_gradient(jax.vmap(response)(jnp.arange(self.inputs_per_neuron)))
+        spread = voltage.std(0) + 0.1 * responses.max(1) + 1e-6  # a steady voltage still has a finite density
+        return (jax.scipy.stats.norm.pdf(1.0) * responses.sum(1) / spread).ravel()
+
+
+def count_neurons(neuron: Neuron) -> int:
+    """The length of the population's vectors of state. If it has only matrices, of the axis that its spikes follow."""
+    rest = neuron.rest()
+    vectors = {len(value) for value in rest.values() if value.ndim == 1}
+    lengths = vectors or {length for value in rest.values() for length in value.shape}
+
+    def fits(n: int) -> bool:
+        past = Past(rest, Solver.one_token(rest), lambda: jnp.zeros(n))
+        try:
+            return jax.eval_shape(lambda: neuron(past, jnp.zeros(n * neuron.inputs_per_neuron))[0]).shape == (n,)
+        except (TypeError, ValueError):
+            return False
+
+    found = list(lengths if len(lengths) == 1 else filter(fits, lengths))
+    if len(found) != 1:
+        raise ValueError(f"{type(neuron).__name__}.rest() needs a state variable with one entry a neuron.")
+    return found[0]
 
 
 class LIF(Neuron):

@@ -1,20 +1,33 @@
-"""The parallel mode: sweeps of the equations over the whole timeline, each reading the spikes of the one before."""
+"""The parallel mode: sweeps of the equations over the whole timeline, each reading the results of the one before."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from urchin.dynamics.affine import affine_scan
+from urchin.dynamics.past import Solver, Variables
 from urchin.dynamics.region import Activity, Region, RegionState, Settling, Trace
-from urchin.dynamics.scans import Mask, shift, where
+from urchin.dynamics.scans import Mask, positions, shift, where
 from urchin.dynamics.serial import step
 from urchin.kernels.lateral import lateral_scan
 
 Outcome = tuple[RegionState, Trace, Settling]
+
+
+class Guess(NamedTuple):
+    """What a sweep reads: the spikes at each token, and the answers to `past.previous`."""
+
+    spikes: Array
+    previous: Variables
+
+    def differences(self, other: "Guess") -> Array:
+        """The number of entries in which two guesses differ."""
+        return jax.tree.reduce(jnp.add, jax.tree.map(lambda a, b: jnp.sum(a != b, dtype=jnp.int32), self, other))
 
 
 class Timeline(eqx.Module):
@@ -26,94 +39,171 @@ class Timeline(eqx.Module):
     valid: Mask = None
     reset: Mask = None
 
-    def silence(self) -> Float[Array, "time n"]:
-        """The spikes that the first sweep reads."""
-        return jnp.zeros((len(self.drive), self.state.spikes.shape[-1]), self.state.spikes.dtype)
+    def reads(self) -> tuple[set[str], int]:
+        """The variables that the equations read through `past.previous`, and the shortest lag of anything they read."""
+        region, before, names, lags = self.region, self.state.variables, set(), {len(self.drive)}
 
-    def sweep(self, spikes: Float[Array, "time n"]) -> Trace:
-        """Solve every recurrence, as if `spikes` were the region's spikes."""
-        rest = self.region.rest().variables
+        def previous(name: str) -> Array:
+            names.add(name)
+            return before[name]
 
-        def solve(name: str, decay: Array, charge: Array) -> Array:
-            start = self.state.variables[name]
-            decay, charge = (jnp.broadcast_to(x, spikes.shape).astype(start.dtype) for x in (decay, charge))
-            decay, charge = where(self.valid, (decay, charge), (1, 0))
-            if self.reset is not None:
-                decay, charge = where(~self.reset, (decay, charge), (0, decay * rest[name] + charge))
-            return affine_scan(decay, charge, start)
+        def spikes_ago(ago: int) -> Array:
+            lags.add(ago)
+            return self.state.spikes[-1]
 
-        trace = self._respond(solve, spikes).unpadded(self.valid)
-        return trace._replace(spikes=trace.spikes.astype(spikes.dtype), voltage=trace.voltage.astype(spikes.dtype))
+        solver = Solver(Solver.one_token(before).solve, previous)
+        jax.eval_shape(lambda: region.respond(solver, spikes_ago, region.weights_by_lag, self.drive[0]))
+        return names, 1 if names else min(lags)
+
+    def first_guess(self) -> Guess:
+        """No spikes, and variables that stay where they start."""
+        time, spikes, start = len(self.drive), self.state.spikes, self.state.variables
+        held = {name: jnp.broadcast_to(start[name], (time, *start[name].shape)) for name in self.reads()[0]}
+        return self.guess(jnp.zeros((time, spikes.shape[-1]), spikes.dtype), held)
+
+    def guess(self, spikes: Float[Array, "time n"], variables: Variables) -> Guess:
+        """What a sweep reads, after one that gave these spikes and variables."""
+        rest, previous = self.region.rest().variables, {}
+        position, opening = (x[:-1] for x in positions(len(spikes), self.valid, self.reset))
+        for name, values in variables.items():
+            start, at_rest = self.state.variables[name], rest[name].astype(values.dtype)
+            before = where(position > 0, jnp.roll(values, 1, axis=0), start)
+            before = where(position > opening, before, at_rest)
+            # A wrong guess can overflow a nonlinear update. Any finite value will do until the right one arrives.
+            previous[name] = where(self.valid, jnp.where(jnp.isfinite(before), before, at_rest), at_rest)
+        return Guess(spikes, previous)
+
+    def sweep(self, guess: Guess) -> tuple[Guess, Trace]:
+        """Solve every recurrence as if `guess` were right. The first result is the next guess."""
+        trace, real = self._respond(self._solve, guess).unpadded(self.valid), guess.spikes.dtype
+        trace = trace._replace(spikes=trace.spikes.astype(real), voltage=trace.voltage.astype(real))
+        return self.guess(trace.spikes, {name: trace.variables[name] for name in guess.previous}), trace
 
     def coefficients(self, activity: Activity) -> dict[str, tuple[Array, Array]]:
         """The decay and the drive of each variable's recurrence at each token, along what a mode returned."""
         found = {}
 
-        def solve(name: str, *given: Array) -> Array:
+        def solve(name: str, *given: ArrayLike) -> Array:
             found[name] = tuple(jnp.broadcast_to(x, activity.variables[name].shape) for x in given)
             return activity.variables[name]
 
-        self._respond(solve, activity.spikes)
+        self._respond(solve, self.guess(activity.spikes, activity.variables))
         return found
 
-    def finish(self, trace: Trace, sweeps: Array, changed: Array, flips: Array | None = None) -> Outcome:
+    def finish(self, trace: Trace, sweeps: Array, changed: Array) -> Outcome:
         """The state after the last sweep, and its record."""
         on_their_way = shift(self.state.spikes, trace.spikes, self.valid, self.reset)[0]
         state = RegionState({name: values[-1] for name, values in trace.variables.items()}, on_their_way)
-        # NaN never spikes, so it would pass for settled.
-        return state, trace, Settling(sweeps, changed + jnp.sum(~jnp.isfinite(trace.voltage), dtype=jnp.int32), flips)
+        # NaN never spikes and a guess replaces it, so it would pass for settled.
+        for values in (trace.voltage, *(trace.variables[name] for name in self.reads()[0])):
+            changed += jnp.sum(~jnp.isfinite(values), dtype=jnp.int32)
+        return state, trace, Settling(sweeps, changed)
 
-    def _respond(self, solve: Callable, spikes: Array) -> Trace:
+    def _respond(self, solve: Callable, guess: Guess) -> Trace:
         def spikes_ago(ago: int) -> Array:
-            return shift(self.state.spikes, spikes, self.valid, self.reset, ago)[1]
+            return shift(self.state.spikes, guess.spikes, self.valid, self.reset, self.state.within_reach(ago))[1]
 
-        return Trace.of(self.state, *self.region.respond(solve, spikes_ago, self.region.weights, self.drive))
+        solver, region = Solver(solve, guess.previous.__getitem__), self.region
+        return Trace.of(self.state, *region.respond(solver, spikes_ago, region.weights_by_lag, self.drive))
+
+    def _solve(self, name: str, decay: ArrayLike, charge: Array) -> Array:
+        start = self.state.variables[name]
+        time, rest = len(self.drive), self.region.rest().variables[name].astype(start.dtype)
+        decays, charge = (jnp.broadcast_to(x, (time, *start.shape)).astype(start.dtype) for x in (decay, charge))
+        if isinstance(decay, int | float) and decay == 0:  # nothing to scan, but padding holds the last value
+            if self.valid is None:
+                return charge
+            written = self.valid if self.reset is None else self.valid | self.reset
+            latest = lax.cummax(jnp.where(written, jnp.arange(1, time + 1), 0))
+            return jnp.concatenate([start[None], where(self.valid, charge, rest)])[latest]
+        decays, charge = where(self.valid, (decays, charge), (1, 0))
+        if self.reset is not None:
+            decays, charge = where(~self.reset, (decays, charge), (0, decays * rest + charge))
+        return affine_scan(decays.reshape(time, -1), charge.reshape(time, -1), start.ravel()).reshape(charge.shape)
+
+
+class _Loop(NamedTuple):
+    """The latest sweep: what it read, the guess that it gave, its trace and its number.
+
+    Guesses are compared between turns of one loop. Two compilations of a sweep could round differently for ever.
+    """
+
+    before: Guess
+    after: Guess
+    trace: Trace
+    sweeps: Array
+
+    @classmethod
+    def start(cls, timeline: Timeline) -> "_Loop":
+        guess = timeline.first_guess()
+        nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: timeline.sweep(guess)[1]))
+        return cls(guess, guess, nothing, jnp.int32(0))
+
+    def sweep(self, timeline: Timeline) -> "_Loop":
+        return _Loop(self.after, *timeline.sweep(self.after), self.sweeps + 1)
+
+    def finish(self, timeline: Timeline) -> Outcome:
+        state, trace, settling = timeline.finish(self.trace, self.sweeps, self.before.differences(self.after))
+        return *_with_serial_gradient(timeline, lax.stop_gradient((state, trace))), settling
 
 
 def sweep_fixed(timeline: Timeline, sweeps: int) -> Outcome:
-    """Sweep a fixed number of times, settled or not. Gradients pass through every sweep."""
+    """Sweep a fixed number of times, settled or not. Gradients pass through every sweep.
 
-    def once(before: Array, _: None) -> tuple[Array, Array]:
-        spikes = timeline.sweep(before).spikes
-        return spikes, jnp.square(spikes - before).mean()
+    With `past.previous` they follow only the last sweep's trajectory: an overflow in an earlier one would spoil them.
+    """
+
+    def flips(before: Guess, after: Guess) -> Array:
+        return jnp.square(after.spikes - before.spikes).mean()
+
+    def keep_guess(guess: Guess, _: None) -> tuple[Guess, Array]:
+        after = timeline.sweep(guess)[0]
+        return after, flips(guess, after)
+
+    def keep_all(loop: _Loop, _: None) -> tuple[_Loop, Array]:
+        loop = loop.sweep(timeline)
+        return loop, flips(loop.before, loop.after)
 
     # Repeating a sweep in the backward pass is quicker than storing its inner values, and far smaller.
-    before, flips = lax.scan(jax.checkpoint(once, prevent_cse=False), timeline.silence(), length=sweeps - 1)
-    trace = timeline.sweep(before)
-    flips = jnp.append(flips, jnp.square(trace.spikes - before).mean())
-    return timeline.finish(trace, jnp.int32(sweeps), _count_flips(before, trace.spikes), flips)
+    if timeline.reads()[0]:
+        loop, shares = lax.scan(jax.checkpoint(keep_all, prevent_cse=False), _Loop.start(timeline), length=sweeps)
+        state, trace, settling = loop.finish(timeline)
+    else:
+        guess, shares = lax.scan(
+            jax.checkpoint(keep_guess, prevent_cse=False), timeline.first_guess(), length=sweeps - 1
+        )
+        after, trace = timeline.sweep(guess)
+        shares = jnp.append(shares, flips(guess, after))
+        state, trace, settling = timeline.finish(trace, jnp.int32(sweeps), guess.differences(after))
+    return state, trace, Settling(settling.sweeps, settling.changed, shares)
+
+
+def settle(timeline: Timeline) -> Outcome:
+    """Sweep until the guess stops changing, which certifies the serial trajectory."""
+    frozen = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_inexact_array(x) else x, timeline)
+
+    def unsettled(loop: _Loop) -> Array:
+        # Each sweep fixes at least one more token. Only equations that bypass `past` can reach the bound.
+        return (loop.sweeps == 0) | ((loop.before.differences(loop.after) > 0) & (loop.sweeps <= len(timeline.drive)))
+
+    return lax.while_loop(unsettled, lambda loop: loop.sweep(frozen), _Loop.start(frozen)).finish(timeline)
 
 
 @eqx.filter_custom_jvp
-def settle(timeline: Timeline) -> Outcome:
-    """Sweep until no spike changes, which certifies the serial trajectory."""
-
-    def unsettled(loop: tuple[Trace, Array, Array]) -> Array:
-        # Each sweep fixes at least one more token. Only equations that bypass `past` can reach the bound.
-        return (loop[2] > 0) & (loop[1] <= len(timeline.drive))
-
-    def once(loop: tuple[Trace, Array, Array]) -> tuple[Trace, Array, Array]:
-        trace = timeline.sweep(loop[0].spikes)
-        return trace, loop[1] + 1, _count_flips(loop[0].spikes, trace.spikes)
-
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: timeline.sweep(timeline.silence())))
-    return timeline.finish(*lax.while_loop(unsettled, once, (nothing, jnp.int32(0), jnp.int32(1))))
+def _with_serial_gradient(timeline: Timeline, found: tuple[RegionState, Trace]) -> tuple[RegionState, Trace]:
+    return found
 
 
-@settle.def_jvp
-def _settle_jvp(primals: tuple[Timeline], tangents: tuple[Timeline]) -> tuple[Outcome, PyTree]:
+@_with_serial_gradient.def_jvp
+def _replay(primals: PyTree, tangents: PyTree) -> tuple[PyTree, PyTree]:
     """The fixed point is the serial trajectory, so differentiate the serial step along it.
 
-    The step is pinned to the settled values: left to itself, rounding could take it down another trajectory.
+    The step is pinned to the values found: left to itself, rounding could take it down another trajectory.
     """
-    outcome = settle(*primals)
+    timeline, found = primals
 
-    def replay(line: Timeline) -> Outcome:
-        masks = line.valid, line.reset, lax.stop_gradient(outcome[1])
-        return *lateral_scan(step, (line.region, line.state, line.drive), line.region.weights, masks), Settling()
+    def serial(line: Timeline) -> tuple[RegionState, Trace]:
+        masks = line.valid, line.reset, lax.stop_gradient(found[1])
+        return lateral_scan(step, (line.region, line.state, line.drive), line.region.weights_by_lag, masks)
 
-    return outcome, eqx.filter_jvp(replay, primals, tangents)[1]
-
-
-def _count_flips(before: Array, after: Array) -> Array:
-    return jnp.sum(before != after, dtype=jnp.int32)
+    return _with_serial_gradient(timeline, found), eqx.filter_jvp(serial, (timeline,), tangents[:1])[1]

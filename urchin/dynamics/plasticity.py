@@ -42,7 +42,9 @@ class ShortTermPlasticity(Config, frozen=True, kw_only=True):
                 f"Short-term plasticity would replace {type(synapse).__name__}'s own rule. Switch it off."
             )
         kind = ClippedSynapse if self.form == "paper" else TsodyksMarkramSynapse
-        return kind(synapse.strength, synapse.excitatory, synapse.mask, self)
+        return kind(
+            synapse.strength, synapse.excitatory, synapse.mask, self, delays=synapse.delays, max_delay=synapse.max_delay
+        )
 
 
 class TsodyksMarkramSynapse(Synapse):

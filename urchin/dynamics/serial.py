@@ -1,8 +1,9 @@
 """The serial mode: one step of the equations a token, inside `lax.scan`."""
 
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
+from urchin.dynamics.past import Solver
 from urchin.dynamics.region import Region, RegionState, Trace, Weights
 from urchin.dynamics.scans import masked_step
 
@@ -19,11 +20,16 @@ def step(
     """Advance one token. With `pinned`, take its values and contribute only derivatives."""
 
     def advance(state: RegionState, drive: Array) -> tuple[RegionState, Trace]:
-        def solve(name: str, decay: Array, charge: Array) -> Array:
-            value = (decay * state.variables[name] + charge).astype(state.variables[name].dtype)
+        exact = Solver.one_token(state.variables)
+
+        def solve(name: str, decay: ArrayLike, charge: Array) -> Array:
+            value = exact(name, decay, charge)
             return value if pinned is None else _pin(value, pinned.variables[name])
 
-        trace = Trace.of(state, *region.respond(solve, lambda ago: state.spikes[-ago], weights, drive))
+        def spikes_ago(ago: int) -> Array:
+            return state.spikes[-state.within_reach(ago)]
+
+        trace = Trace.of(state, *region.respond(Solver(solve, exact.previous), spikes_ago, weights, drive))
         if pinned is not None:
             trace = trace._replace(spikes=_pin(trace.spikes, pinned.spikes))
         return state.advanced(trace.variables, trace.spikes), trace

@@ -9,7 +9,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental import pallas as pl
 from jaxtyping import Array, PyTree
 
 from urchin.errors import UrchinError
@@ -29,8 +28,8 @@ def launch_options(interpret: bool, warps: int) -> dict[str, Any]:
         triton = importlib.import_module("jax.experimental.pallas.triton")
     except ImportError as error:
         raise UrchinError(
-            f"The fused kernels need Pallas's Triton back end, which JAX {jax.__version__} lacks. "
-            "Use the serial mode and the exact loss, or install 'jax<0.12'."
+            f"The fused mode needs Pallas's Triton back end, which JAX {jax.__version__} lacks. "
+            "Use the serial mode, or install 'jax<0.12'."
         ) from error
     return {"compiler_params": triton.CompilerParams(num_warps=warps, num_stages=2)}
 
@@ -39,6 +38,8 @@ def kernel_scan(
     body: Body, constants: PyTree, carry: PyTree, inputs: PyTree, *, reverse: bool = False, interpret: bool = False
 ) -> tuple[PyTree, PyTree]:
     """Scan `body` over the first axis of `inputs`. It has no derivative of its own."""
+    from jax.experimental import pallas as pl  # slow to import, and most runs never need it
+
     arrays, static = eqx.partition(constants, eqx.is_array)
     time = len(jax.tree.leaves(inputs)[0])
 

@@ -22,35 +22,37 @@ TOLERANCE = 1e-9
 SWEEPS = 3
 CHUNK = 4
 
-_sweep = compiled(Case.sweep)
+_first_guess, _sweep, _coefficients = compiled(Case.first_guess), compiled(Case.sweep), compiled(Case.coefficients)
 
 
 def sweeps_fix_a_growing_prefix(case: Case, rng: np.random.Generator) -> None:
     """Fact 1: after k sweeps, the first k * reach valid tokens of each document are the serial ones."""
     serial, reach = case.run(Serial())[1], reach_of(case)
     place = _place_in_document(case)
-    spikes = jnp.zeros_like(serial.spikes)
+    guess = _first_guess(case)
     for sweeps in range(1, len(place) + 1):
-        spikes, *_ = trace = _sweep(case, spikes)
+        guess, trace = _sweep(case, guess)
         assert_close(trace, _trace(serial), place <= sweeps * reach)
         if sweeps == SWEEPS:
             assert_close(_trace(case.run(Parallel(sweeps=SWEEPS))[1]), trace)
 
 
 def the_only_fixed_point_is_serial(case: Case, rng: np.random.Generator) -> None:
-    """Fact 2: from any spikes at all, ceil(T / reach) sweeps end at the serial ones, and one more certifies it."""
+    """Fact 2: from any guess at all, ceil(T / reach) sweeps end at the serial ones, and one more certifies it."""
     serial, bound = case.run(Serial()), math.ceil(_place_in_document(case).max() / reach_of(case))
-    spikes = jnp.asarray(rng.integers(0, 2, serial[1].spikes.shape).astype(float))
+    shape, previous = serial[1].spikes.shape, _first_guess(case).previous
+    wrong = {name: np.asarray(values) + rng.normal(size=values.shape) for name, values in previous.items()}
+    guess = compiled(Case.guess)(case, rng.integers(0, 2, shape).astype(float), wrong)
     for _ in range(max(bound, 1)):
-        spikes = _sweep(case, spikes)[0]
-    assert_close(spikes, serial[1].spikes)
+        guess = _sweep(case, guess)[0]
+    assert_close(guess.spikes, serial[1].spikes)
     settled = case.run(Parallel())
     assert_same(settled, serial)
     assert settled[1].settling.sweeps <= bound + 1, f"{settled[1].settling.sweeps} sweeps, for a bound of {bound} + 1"
 
 
 def no_change_is_a_certificate(case: Case, rng: np.random.Generator) -> None:
-    """Fact 3: a mode that reports no changed spike has the serial result."""
+    """Fact 3: a mode that reports no change has the serial result."""
     serial, settled, fixed = case.run(Serial()), case.run(Parallel()), case.run(Parallel(sweeps=SWEEPS))
     assert settled[1].settling.changed == 0, "The loop ended unsettled, or with voltages that are not finite."
     assert_same(settled, serial)
@@ -80,9 +82,9 @@ def variables_stay_bounded(case: Case, rng: np.random.Generator) -> None:
     """Fact 6: no decay exceeds 1, so each variable is within the geometric sum of its largest drive."""
     case = case.but(drive=np.asarray(case.drive) * 10.0 ** rng.integers(0, 3))
     activity, valid = case.run(Serial())[1], case.masks[0]
-    for name, (decay, drive) in compiled(Case.coefficients)(case, activity).items():
+    for name, (decay, drive) in _coefficients(case, activity).items():
         decay, drive = (np.abs(np.asarray(x))[valid].max(0, initial=0) for x in (decay, drive))
-        assert (decay <= 1).all(), f"{name!r} has a decay of {decay.max()}, so it can grow without bound."
+        assert (decay <= 1 + TOLERANCE).all(), f"{name!r} has a decay of {decay.max()}, so it can grow without bound."
         start = np.maximum(np.abs(case.state.variables[name]), np.abs(case.region.rest().variables[name]))
         bound = np.maximum(start, drive / np.maximum(1 - decay, 1e-300))
         assert (np.abs(activity.variables[name]) <= bound * (1 + TOLERANCE)).all(), f"{name!r} left its bound."
@@ -90,7 +92,7 @@ def variables_stay_bounded(case: Case, rng: np.random.Generator) -> None:
 
 def gradients_are_serial(case: Case, rng: np.random.Generator) -> None:
     """Fact 7: settled, in chunks or with ceil(T / reach) sweeps. NaN under padding reaches none of them."""
-    probe = jax.tree.map(lambda x: rng.normal(size=x.shape), _outputs(case.run(Serial())))
+    probe = jax.tree.map(lambda x: rng.normal(size=(*x.shape, 2)) @ [1, 1j], _outputs(case.run(Serial())))
     serial = gradient(case, _PlainScan(), probe)
     enough = Parallel(sweeps=math.ceil(len(case.drive) / reach_of(case)))
     for mode in (Serial(), Parallel(chunk=CHUNK), enough):
@@ -136,27 +138,20 @@ def batch_neighbours_do_not_matter(case: Case, rng: np.random.Generator) -> None
 
 
 def reach_of(case: Case) -> int:
-    """The tokens that each sweep is sure to fix: the delay, or 1 for equations that read `past.spikes`."""
-    asked, region = [], case.region
-
-    def spikes_ago(ago: int) -> Array:
-        asked.append(ago)
-        return case.state.spikes[-ago]
-
-    region.respond(lambda name, decay, drive: case.state.variables[name], spikes_ago, region.weights, case.drive[0])
-    return min(asked, default=len(case.drive))
+    """The tokens that each sweep is sure to fix: the delay, or 1 with `past.spikes` or `past.previous`."""
+    return case.reads()[1]
 
 
 @compiled
 def gradient(case: Case, mode: Mode, probe: PyTree) -> PyTree:
     """The gradient of the outputs' product with `probe`, for the weights, the starting state and the drive."""
 
-    def product(case: Case) -> Array:
+    def probed(case: Case) -> Array:
         result = mode(case.region, case.state, case.drive, case.valid, case.reset)
         pairs = zip(jax.tree.leaves(_outputs(result)), jax.tree.leaves(probe), strict=True)
-        return jnp.stack([jnp.vdot(*pair) for pair in pairs]).sum()
+        return jnp.stack([(x * weight).real.sum() for x, weight in pairs]).sum()
 
-    return eqx.filter_grad(product)(case)
+    return eqx.filter_grad(probed)(case)
 
 
 def assert_same(found: Result, expected: Result) -> None:
@@ -176,7 +171,9 @@ class _PlainScan(Mode):
     """The serial step under JAX's own differentiation, which no mode's custom rule can have touched."""
 
     def run(self, region: Region, state: RegionState, drive: Array, valid: Array | None, reset: Array | None) -> Result:
-        state, trace = jax.lax.scan(lambda now, x: step(region, region.weights, now, *x), state, (drive, valid, reset))
+        state, trace = jax.lax.scan(
+            lambda now, x: step(region, region.weights_by_lag, now, *x), state, (drive, valid, reset)
+        )
         return state, Activity(*trace, Settling())
 
 

@@ -1,6 +1,6 @@
 """Running the properties under Hypothesis, seeded and in float64."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import equinox as eqx
 import hypothesis
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from urchin.dynamics import Neuron, Serial
 from urchin.testing import properties
-from urchin.testing.cases import SHAPES, Case, Shape, Subject
+from urchin.testing.cases import SHAPES, Case, Shapes, Subject, shapes_up_to
 
 Property = Callable[[Case, np.random.Generator], None]
 
@@ -29,44 +29,62 @@ PROPERTIES: tuple[Property, ...] = (
 
 def check_neuron(
     neuron: Callable[[np.random.Generator, int], Neuron] | Subject,
-    shapes: Sequence[Shape] = SHAPES[:1],
+    shapes: Shapes = SHAPES[:1],
     examples: int = 20,
 ) -> None:
-    """Check every property, and that the cases exercise the neuron. A failure raises `AssertionError`.
+    """Check every property, and that the cases exercise the neuron.
+
+    A failure raises `AssertionError`, for the smallest case that Hypothesis can shrink it to.
 
     Args:
         neuron: Builds so many neurons from a NumPy generator. A `Subject` can also name a synapse or a scale.
-        shapes: The sizes and delays to draw from. Each one takes some seconds to compile.
+        shapes: The sizes and delays to draw from, or a strategy such as `shapes_up_to()`. Each one takes some seconds
+            to compile.
         examples: The number of cases for each property.
     """
     subject = neuron if isinstance(neuron, Subject) else Subject(neuron)
-    check_cases_are_lively(subject, shapes, examples)
+    check_cases_are_lively(subject, SHAPES[:1] if isinstance(shapes, st.SearchStrategy) else shapes, examples)
     for claim in PROPERTIES:
         check(claim, subject, shapes, examples)
 
 
-def check(claim: Property, subject: Subject, shapes: Sequence[Shape] = SHAPES, examples: int = 20) -> None:
-    """Check one property. The cases are the same on every run, and JAX's precision is left as it was."""
+def check(claim: Property, subject: Subject, shapes: Shapes = SHAPES, examples: int = 20, shrink: bool = True) -> None:
+    """Check one property, and leave JAX's precision as it was.
 
-    @hypothesis.seed(0)
-    @hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],  # a smaller seed does not make a simpler case
-        report_multiple_bugs=False,
-        suppress_health_check=[hypothesis.HealthCheck.too_slow],
-    )
-    @hypothesis.given(subject.cases(shapes), st.integers(0, 2**32 - 1))
-    def holds(case: Case, seed: int) -> None:
-        hypothesis.note(f"Property: {claim.__doc__ or claim.__name__}")
-        claim(case, np.random.default_rng(seed))
+    The cases are the same on every run. A Hypothesis profile named "explore" makes them new, and sets their number.
+    """
+    exploring = hypothesis.settings.get_current_profile_name() == "explore"
+    tried: list[Case] = []
 
-    with jax.enable_x64(True):
-        holds()  # pyright: ignore[reportCallIssue]
+    def search(shapes: Shapes, examples: int, *phases: hypothesis.Phase) -> None:
+        @hypothesis.settings(
+            max_examples=examples,
+            derandomize=False,
+            database=None,
+            deadline=None,
+            phases=phases,
+            report_multiple_bugs=False,
+            suppress_health_check=[hypothesis.HealthCheck.too_slow],
+        )
+        @hypothesis.given(subject.cases(shapes), st.integers(0, 2**32 - 1))
+        def holds(case: Case, seed: int) -> None:
+            hypothesis.note(f"Property: {claim.__doc__ or claim.__name__}")
+            tried[:] = [case]
+            claim(case, np.random.default_rng(seed))
+
+        with jax.enable_x64(True):
+            (holds if exploring else hypothesis.seed(0)(holds))()  # pyright: ignore[reportCallIssue]
+
+    try:
+        search(shapes, hypothesis.settings().max_examples if exploring else examples, hypothesis.Phase.generate)
+    except AssertionError:
+        if shrink:  # each shape costs a compilation, so only a failure opens all the smaller ones
+            smaller = shapes_up_to(tried[0].shape) | st.just(tried[0].shape)
+            search(smaller, 2 * examples, hypothesis.Phase.generate, hypothesis.Phase.shrink)
+        raise
 
 
-def check_cases_are_lively(subject: Subject, shapes: Sequence[Shape] = SHAPES, examples: int = 20) -> None:
+def check_cases_are_lively(subject: Subject, shapes: Shapes = SHAPES, examples: int = 20) -> None:
     """Most cases must hold both spikes and silence, and spikes that lateral input decides. Else they test nothing."""
     spiking, coupled = [], []
 
@@ -77,7 +95,7 @@ def check_cases_are_lively(subject: Subject, shapes: Sequence[Shape] = SHAPES, e
         spiking.append(spikes.any() and not spikes.all())
         coupled.append((spikes != alone).any())
 
-    check(observe, subject, shapes, examples)
+    check(observe, subject, shapes, examples, shrink=False)
     remedy = "Change the neuron's parameters, or the scale of the currents with Subject(neuron, scale=...)."
     assert np.mean(spiking) > 0.5, f"Only {np.mean(spiking):.0%} of cases have both spikes and silence. {remedy}"
     assert np.mean(coupled) > 0.5, f"Lateral input changes a spike in only {np.mean(coupled):.0%} of cases. {remedy}"
