@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PyTree
 
 from urchin.dynamics.modes import Mode, Result
 from urchin.dynamics.past import Variables
-from urchin.dynamics.region import Activity, Region, RegionState, Settling
+from urchin.dynamics.region import Region, RegionState, Settling
 from urchin.dynamics.scans import Mask
 from urchin.dynamics.serial import step
 from urchin.errors import UrchinError
@@ -48,7 +48,7 @@ class Fused(Mode):
             )
         start = _Unstacked(state.variables, tuple(state.spikes))
         last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
-        return RegionState(last.variables, jnp.stack(last.spikes)), Activity(*trace, Settling())
+        return RegionState(last.variables, jnp.stack(last.spikes)), trace.with_settling(Settling())
 
 
 def fused_applies(region: Region) -> bool:

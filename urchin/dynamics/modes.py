@@ -62,7 +62,7 @@ class Serial(Mode):
 
     def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
         state, trace = lateral_scan(step, (region, state, drive), region.weights_by_lag, (valid, reset))
-        return state, Activity(*trace, Settling())
+        return state, trace.with_settling(Settling())
 
 
 class Parallel(Mode):
@@ -96,7 +96,7 @@ class Parallel(Mode):
         chunks = math.ceil(len(drive) / size)
         start = Settling(flips=None if self.sweeps is None else jnp.zeros(self.sweeps, state.spikes.dtype))
         (state, settling), trace = scan_chunks(whole, size, (state, start), drive, valid, reset)
-        return state, Activity(*trace, settling)
+        return state, trace.with_settling(settling)
 
     def scan(
         self, step: Step, join: Callable, state: PyTree, rest: PyTree, tokens: PyTree, valid: Mask, reset: Mask

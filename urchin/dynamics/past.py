@@ -23,9 +23,11 @@ class Solver:
     @classmethod
     def one_token(cls, before: Variables) -> "Solver":
         """The answers for the token that follows the state `before`."""
-        return cls(
-            lambda name, decay, drive: (decay * before[name] + drive).astype(before[name].dtype), before.__getitem__
-        )
+
+        def solve(name: str, decay: ArrayLike, drive: Array) -> Array:
+            return (before[name] * decay + drive).astype(before[name].dtype)
+
+        return cls(solve, before.__getitem__)
 
 
 class Past:

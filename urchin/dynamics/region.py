@@ -69,6 +69,10 @@ class Trace(NamedTuple):
         outputs = {name: value for name, value in named.items() if name not in state.variables}
         return cls(spikes, voltage, {name: named[name] for name in state.variables}, outputs)
 
+    def with_settling(self, settling: Settling) -> "Activity":
+        """The whole record."""
+        return Activity(self.spikes, self.voltage, self.variables, self.outputs, settling)
+
     def unpadded(self, valid: Array | None) -> "Trace":
         """With zeros under padding, for all but the variables."""
         return where(valid, self, jax.tree.map(jnp.zeros_like, self))._replace(variables=self.variables)

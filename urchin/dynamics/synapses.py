@@ -68,8 +68,9 @@ def clamp_signs(tree: Tree) -> Tree:
     def clamp(node: object) -> object:
         if not isinstance(node, Synapse):
             return node
-        if node.delays is not None:
-            node = eqx.tree_at(lambda synapse: synapse.delays, node, jnp.clip(node.delays, 0, node.max_delay))
-        return eqx.tree_at(lambda synapse: synapse.strength, node, jnp.maximum(node.strength, 0))
+        clamped = eqx.tree_at(lambda synapse: synapse.strength, node, jnp.maximum(node.strength, 0))
+        if node.delays is None:
+            return clamped
+        return eqx.tree_at(lambda synapse: synapse.delays, clamped, jnp.clip(node.delays, 0, node.max_delay))
 
     return jax.tree.map(clamp, tree, is_leaf=lambda node: isinstance(node, Synapse))

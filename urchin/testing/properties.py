@@ -42,7 +42,7 @@ def the_only_fixed_point_is_serial(case: Case, rng: np.random.Generator) -> None
     serial, bound = case.run(Serial()), math.ceil(_place_in_document(case).max() / reach_of(case))
     shape, previous = serial[1].spikes.shape, _first_guess(case).previous
     wrong = {name: np.asarray(values) + rng.normal(size=values.shape) for name, values in previous.items()}
-    guess = compiled(Case.guess)(case, rng.integers(0, 2, shape).astype(float), wrong)
+    guess = compiled(Case.guess)(case, *jax.device_put((rng.integers(0, 2, shape).astype(float), wrong)))
     for _ in range(max(bound, 1)):
         guess = _sweep(case, guess)[0]
     assert_close(guess.spikes, serial[1].spikes)
@@ -174,7 +174,7 @@ class _PlainScan(Mode):
         state, trace = jax.lax.scan(
             lambda now, x: step(region, region.weights_by_lag, now, *x), state, (drive, valid, reset)
         )
-        return state, Activity(*trace, Settling())
+        return state, trace.with_settling(Settling())
 
 
 def _trace(activity: Activity) -> Trace:
