@@ -8,7 +8,7 @@ import pytest
 from proofs.subjects import PLAIN, HardReset, Nonlinear, drawn, random_lif, with_delays
 from proofs.test_reference import matches_the_reference
 from urchin.dynamics import LIF, Parallel, Region, Synapse, parallel
-from urchin.dynamics.parallel import Guess, Timeline
+from urchin.dynamics.parallel import Timeline
 from urchin.dynamics.scans import shift
 from urchin.testing import SHAPES, Shape, Subject, check, check_neuron, properties
 
@@ -53,7 +53,7 @@ def test_a_flipped_sign_is_caught(monkeypatch):
 
 
 def test_a_loop_that_waits_only_for_spikes_is_caught(monkeypatch):
-    monkeypatch.setattr(Guess, "differences", lambda a, b: jnp.sum(a.spikes != b.spikes, dtype=jnp.int32))
+    monkeypatch.setattr(parallel._Loop, "changed", property(lambda loop: loop.flipped))
     assert_caught(properties.no_change_is_a_certificate, Nonlinear)
 
 

@@ -25,10 +25,6 @@ class Guess(NamedTuple):
     spikes: Array
     previous: Variables
 
-    def differences(self, other: "Guess") -> Array:
-        """The number of entries in which two guesses differ."""
-        return jax.tree.reduce(jnp.add, jax.tree.map(lambda a, b: jnp.sum(a != b, dtype=jnp.int32), self, other))
-
 
 class Timeline(eqx.Module):
     """One sequence's inputs, and the sweep over them."""
@@ -123,27 +119,33 @@ class Timeline(eqx.Module):
 
 
 class _Loop(NamedTuple):
-    """The latest sweep: what it read, the guess that it gave, its trace and its number.
+    """The latest sweep: its number, its trace, the spikes that it flipped, and the previous values it read and gave.
 
-    Guesses are compared between turns of one loop. Two compilations of a sweep could round differently for ever.
+    Those are compared between turns of one loop, because two compilations of a sweep could round differently for ever.
     """
 
-    before: Guess
-    after: Guess
-    trace: Trace
     sweeps: Array
+    trace: Trace
+    flipped: Array
+    read: Variables
+    given: Variables
 
     @classmethod
     def start(cls, timeline: Timeline) -> "_Loop":
         guess = timeline.first_guess()
         nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: timeline.sweep(guess)[1]))
-        return cls(guess, guess, nothing, jnp.int32(0))
+        return cls(jnp.int32(0), nothing, jnp.int32(1), guess.previous, guess.previous)
+
+    @property
+    def changed(self) -> Array:
+        return sum((_differences(self.read[name], self.given[name]) for name in self.read), self.flipped)
 
     def sweep(self, timeline: Timeline) -> "_Loop":
-        return _Loop(self.after, *timeline.sweep(self.after), self.sweeps + 1)
+        after, trace = timeline.sweep(Guess(self.trace.spikes, self.given))
+        return _Loop(self.sweeps + 1, trace, _differences(self.trace.spikes, trace.spikes), self.given, after.previous)
 
     def finish(self, timeline: Timeline) -> Outcome:
-        state, trace, settling = timeline.finish(self.trace, self.sweeps, self.before.differences(self.after))
+        state, trace, settling = timeline.finish(self.trace, self.sweeps, self.changed)
         return *_with_serial_gradient(timeline, lax.stop_gradient((state, trace))), settling
 
 
@@ -153,7 +155,7 @@ def sweep_fixed(timeline: Timeline, sweeps: int) -> Outcome:
     With `past.previous` they follow only the last sweep's trajectory: an overflow in an earlier one would spoil them.
     """
 
-    def flips(before: Guess, after: Guess) -> Array:
+    def flips(before: Guess | Trace, after: Guess | Trace) -> Array:
         return jnp.square(after.spikes - before.spikes).mean()
 
     def keep_guess(guess: Guess, _: None) -> tuple[Guess, Array]:
@@ -161,8 +163,8 @@ def sweep_fixed(timeline: Timeline, sweeps: int) -> Outcome:
         return after, flips(guess, after)
 
     def keep_all(loop: _Loop, _: None) -> tuple[_Loop, Array]:
-        loop = loop.sweep(timeline)
-        return loop, flips(loop.before, loop.after)
+        after = loop.sweep(timeline)
+        return after, flips(loop.trace, after.trace)
 
     # Repeating a sweep in the backward pass is quicker than storing its inner values, and far smaller.
     if timeline.reads()[0]:
@@ -174,7 +176,7 @@ def sweep_fixed(timeline: Timeline, sweeps: int) -> Outcome:
         )
         after, trace = timeline.sweep(guess)
         shares = jnp.append(shares, flips(guess, after))
-        state, trace, settling = timeline.finish(trace, jnp.int32(sweeps), guess.differences(after))
+        state, trace, settling = timeline.finish(trace, jnp.int32(sweeps), _differences(guess.spikes, after.spikes))
     return state, trace, Settling(settling.sweeps, settling.changed, shares)
 
 
@@ -184,7 +186,7 @@ def settle(timeline: Timeline) -> Outcome:
 
     def unsettled(loop: _Loop) -> Array:
         # Each sweep fixes at least one more token. Only equations that bypass `past` can reach the bound.
-        return (loop.sweeps == 0) | ((loop.before.differences(loop.after) > 0) & (loop.sweeps <= len(timeline.drive)))
+        return (loop.changed > 0) & (loop.sweeps <= len(timeline.drive))
 
     return lax.while_loop(unsettled, lambda loop: loop.sweep(frozen), _Loop.start(frozen)).finish(timeline)
 
@@ -207,3 +209,7 @@ def _replay(primals: PyTree, tangents: PyTree) -> tuple[PyTree, PyTree]:
         return lateral_scan(step, (line.region, line.state, line.drive), line.region.weights_by_lag, masks)
 
     return _with_serial_gradient(timeline, found), eqx.filter_jvp(serial, (timeline,), tangents[:1])[1]
+
+
+def _differences(before: Array, after: Array) -> Array:
+    return jnp.sum(before != after, dtype=jnp.int32)
