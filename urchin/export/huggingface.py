@@ -6,8 +6,6 @@ from typing import Any
 
 from urchin.data.atomic import write_atomically
 from urchin.data.outputs import output_folder
-from urchin.errors import UrchinError
-from urchin.evaluation.provenance import faithful_config
 from urchin.export import program
 from urchin.export.card import model_card
 from urchin.export.fast_tokenizer import spare_tokens, to_fast_tokenizer
@@ -34,8 +32,7 @@ _LONGEST_TEXT = 65_536
 
 def export_huggingface(lm: TextModel, out: str | Path) -> None:
     """Write `lm` into the new folder `out`, and each of its checkpoints as a whole model inside it."""
-    if (architecture := faithful_config(lm)) is None:
-        raise UrchinError("An export names its architecture. Give this TextModel a `config` that builds its model.")
+    architecture = lm.checked_config()
     name, summary = (Path(out).resolve().name, {}) if lm.run is None else (lm.run.path.name, lm.run.summary())
     with output_folder(out) as root:
         spare = spare_tokens(lm.tokenizer)

@@ -15,8 +15,6 @@ from typing import Annotated
 import equinox as eqx
 import jax
 import msgspec
-import numpy as np
-import safetensors.numpy
 
 from urchin.data.atomic import write_atomically
 from urchin.data.outputs import check_writable
@@ -28,13 +26,12 @@ from urchin.evaluation.finetuning.prediction import FineTuned
 from urchin.evaluation.finetuning.results import Result
 from urchin.evaluation.finetuning.tasks import Task
 from urchin.evaluation.finetuning.training import describe_mode, finetune
-from urchin.evaluation.provenance import faithful_config
 from urchin.models import LanguageModel, ModelConfig
 from urchin.models.task_heads import build_classifier
 from urchin.runs.files import read_json, write_json
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
-from urchin.runs.weights import load_weights, named_arrays, save_weights
+from urchin.runs.weights import load_weights, save_weights, weights_fingerprint
 
 _LATEST = "latest.json"
 
@@ -58,7 +55,7 @@ def finetune_once(lm: TextModel, task: Task, mode: Mode = Serial(), out: Path | 
     in_run = _run_folder(lm)
     if (root := out or in_run) is None:
         return finetune(lm, task, mode)[1]
-    folder, weights, alone = _task_folder(root, task.name), _weights_hash(lm), root.resolve() != in_run
+    folder, weights, alone = _task_folder(root, task.name), weights_fingerprint(lm.model), root.resolve() != in_run
     # What was added since release 0.1.0 enters the key only where it applies, so that its finished tasks are found.
     settings = {name: value for name, value in msgspec.structs.asdict(task.protocol).items() if value != "best"}
     job = [weights, settings, describe_mode(mode), task.train, task.valid]
@@ -74,7 +71,7 @@ def finetune_once(lm: TextModel, task: Task, mode: Mode = Serial(), out: Path | 
         save_weights(folder / f"{key}.safetensors", tuned.classifier)
         if alone:
             write_atomically(folder / f"{key}.{lm.tokenizer.file_name}", lm.tokenizer.serialized)
-        config = faithful_config(lm) if alone else None
+        config = _config_of(lm) if alone else None
         record = _Record(key, weights, list(tuned.classes), tuned.texts, result, tuned.plain, config)
         write_json(folder / f"{key}.json", record)
         (folder / f"{key}.resume").unlink(missing_ok=True)
@@ -123,7 +120,7 @@ def _load(folder: Path, record: _Record, model: LanguageModel, tokenizer: Tokeni
 
 def _records(lm: TextModel, out: Path | None) -> dict[Path, _Record]:
     records = _latest(root) if (root := out or _run_folder(lm)) else {}
-    weights = _weights_hash(lm) if records else None
+    weights = weights_fingerprint(lm.model) if records else None
     return {folder: record for folder, record in records.items() if record.pretrained == weights}
 
 
@@ -143,7 +140,9 @@ def _task_folder(root: Path, name: str) -> Path:
     return root / name
 
 
-def _weights_hash(lm: TextModel) -> str:
-    """That of the model's safetensors file."""
-    arrays = {name: np.asarray(array, order="C") for name, array in named_arrays(lm.model).items()}
-    return hashlib.sha256(safetensors.numpy.save(arrays)).hexdigest()
+def _config_of(lm: TextModel) -> ModelConfig | None:
+    """An edited model has none. Its tasks open only beside the model itself."""
+    try:
+        return lm.checked_config()
+    except UrchinError:
+        return None
