@@ -55,5 +55,5 @@ def test_an_export_overwrites_nothing_and_leaves_nothing_when_it_fails(tmp_path)
 
 def test_a_model_that_its_config_does_not_build_is_refused(tmp_path):
     for lm in (TextModel(build(), tokenizer()), TextModel(build(), tokenizer(), SPIKING.with_settings({"gain": 2.0}))):
-        with pytest.raises(UrchinError, match="`config` that builds it|does not build this model"):
+        with pytest.raises(UrchinError, match=r"`config` that builds it|does not build this model"):
             export_huggingface(lm, tmp_path / "out")
