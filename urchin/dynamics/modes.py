@@ -42,6 +42,8 @@ class Mode(eqx.Module):
         """
         if drive.ndim != 2 or len(drive) == 0:
             raise ValueError(f"The drive must be [time, inputs] with at least one token, not {drive.shape}.")
+        if any(mask is not None and mask.shape != drive.shape[:1] for mask in (valid, reset)):
+            raise ValueError(f"valid and reset must each have one flag for each of the {len(drive)} tokens.")
         if valid is not None:
             drive = jnp.where(valid[:, None], drive, 0)  # a NaN under padding would poison the gradient
         return self.run(region, state, drive, valid, reset)

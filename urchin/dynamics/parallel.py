@@ -97,7 +97,7 @@ class Timeline(eqx.Module):
 
     def _respond(self, solve: Callable, guess: Guess) -> Trace:
         def spikes_ago(ago: int) -> Array:
-            return shift(self.state.spikes, guess.spikes, self.valid, self.reset, self.state.within_reach(ago))[1]
+            return shift(self.state.spikes, guess.spikes, self.valid, self.reset, ago)[1]
 
         solver, region = Solver(solve, guess.previous.__getitem__), self.region
         return Trace.of(self.state, *region.respond(solver, spikes_ago, region.weights_by_lag, self.drive))
@@ -114,7 +114,7 @@ class Timeline(eqx.Module):
             return jnp.concatenate([start[None], where(self.valid, charge, rest)])[latest]
         decays, charge = where(self.valid, (decays, charge), (1, 0))
         if self.reset is not None:
-            decays, charge = where(~self.reset, (decays, charge), (0, decays * rest + charge))
+            decays, charge = where(jnp.logical_not(self.reset), (decays, charge), (0, decays * rest + charge))
         return affine_scan(decays.reshape(time, -1), charge.reshape(time, -1), start.ravel()).reshape(charge.shape)
 
 

@@ -27,12 +27,6 @@ class RegionState(eqx.Module):
     spikes: Float[Array, "*batch delay n"]
     """The spikes still on their way, oldest first."""
 
-    def within_reach(self, ago: int) -> int:
-        """`ago`, if the spikes of so many tokens ago are kept. JAX would give the nearest without a word."""
-        if not 1 <= ago <= len(self.spikes):
-            raise UrchinError(f"The spikes of {ago} tokens ago are not kept: the longest delay is {len(self.spikes)}.")
-        return ago
-
     def cleared(self, rest: Variables) -> "RegionState":
         """The state with its variables at `rest` and no spike on its way."""
         return RegionState(rest, jnp.zeros_like(self.spikes))

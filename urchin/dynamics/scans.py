@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, PyTree
 
+from urchin.errors import UrchinError
 from urchin.kernels.loops import scan_tokens
 
 Mask = Bool[Array, " time"] | None
@@ -75,12 +76,19 @@ def positions(time: int, valid: Mask, reset: Mask) -> tuple[Int[Array, " places"
     return position, lax.cummax(jnp.where(starts, position, -(2**30)))
 
 
+def kept_lag(ago: int, held: int) -> int:
+    """`ago`, if a history of `held` values reaches so far back. JAX would give the nearest row without a word."""
+    if not 1 <= ago <= held:
+        raise UrchinError(f"The values of {ago} tokens ago are not kept: the longest delay here is {held}.")
+    return ago
+
+
 def shift(history: Array, values: Array, valid: Mask, reset: Mask, ago: int = 1) -> tuple[Array, Array]:
     """The history to carry on, and for each token the value `ago` valid tokens earlier in its document, or zero.
 
     `history` holds the last valid values of earlier calls, oldest first.
     """
-    held, time = len(history), len(values)
+    held, time, ago = len(history), len(values), kept_lag(ago, len(history))
     position, start = positions(time, valid, reset)
     rows = jnp.concatenate([history, values])
     if valid is None:
@@ -108,7 +116,7 @@ def associative_scan(
     """`masked_scan` for all tokens at once. `join(a, b)` is one token that moves the state as `a` and then `b` do."""
 
     def then(early: _Stretch, late: _Stretch) -> _Stretch:
-        counts = early.valid & ~late.reset
+        counts = early.valid & jnp.logical_not(late.reset)
         joined = where(late.valid, join(early.token, late.token), early.token)
         return _Stretch(where(counts, joined, late.token), counts | late.valid, early.reset | late.reset)
 

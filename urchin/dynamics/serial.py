@@ -5,7 +5,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from urchin.dynamics.past import Solver
 from urchin.dynamics.region import Region, RegionState, Trace, Weights
-from urchin.dynamics.scans import masked_step
+from urchin.dynamics.scans import kept_lag, masked_step
 
 
 def step(
@@ -27,7 +27,7 @@ def step(
             return value if pinned is None else _pin(value, pinned.variables[name])
 
         def spikes_ago(ago: int) -> Array:
-            return state.spikes[-state.within_reach(ago)]
+            return state.spikes[-kept_lag(ago, len(state.spikes))]
 
         trace = Trace.of(state, *region.respond(Solver(solve, exact.previous), spikes_ago, weights, drive))
         if pinned is not None:
