@@ -3,14 +3,17 @@ import os
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from http.server import ThreadingHTTPServer
 
 import pandas as pd
 
 from tests.data.test_tracks import StandInHub
 from tests.evaluation.conftest import read_task
+from urchin.babylm import MULTILINGUAL
 from urchin.babylm.download import EVALUATION_SET, EWOK_SET, prepare_ewok
 
+PIPELINE = "babylm-org/babylm-eval/3d57ddc"
 KEPT = {
     "Domain": "pets",
     "Context1": "Ann's cat sat. It slept.",
@@ -20,6 +23,72 @@ KEPT = {
 }
 EWOK = [KEPT, KEPT | {"Target2": "It barks."}]
 WORDS = ["ann", "'s", "cat", "dog", "sat", ".", "it", "slept", "purrs", "does", "n't"]
+
+
+def download(datasets, folder, *command):
+    """Runs the command against a stand-in for the Hub, whose data set git/hub stands in for GitHub."""
+    # The Hub's client reads its settings on import, so it runs in a process of its own.
+    script = """
+import os, urchin.cli, urchin.babylm.download as download
+download.GITHUB = os.environ["HF_ENDPOINT"] + "/datasets/git/hub/resolve/main"
+urchin.cli.main()
+"""
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandInHub) as server:
+        server.datasets = datasets
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(folder / "hub"),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "no_proxy": "127.0.0.1",
+        }
+        arguments = [sys.executable, "-c", script, *command, "--download", "--data", folder / "data"]
+        ended = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=False)
+        server.shutdown()
+    return ended
+
+
+def card(configs):
+    listed = [
+        {"config_name": name, "data_files": [{"split": split, "path": path} for split, path in splits.items()]}
+        for name, splits in configs.items()
+    ]
+    return f"---\n{json.dumps({'configs': listed})}\n---\n".encode()
+
+
+def test_the_multilingual_download_takes_the_official_parts_and_checks_their_sizes(tmp_path):
+    def parquet(count, **row):
+        return pd.DataFrame([row] * count).to_parquet()
+
+    pair, story = {"sentence_good": "a", "sentence_bad": "b"}, {"prompt": "a", "choices": ["b", "c"], "label": 1}
+    datasets = {
+        "aialt/MuBench": {
+            "README.md": card({"WinoGrandeDataset_lighteval_nl": {"validation": "w/0-*", "test": "w/1-*"}}),
+            "w/0-0.parquet": parquet(5, **story),
+            "w/1-0.parquet": parquet(1213, **story),
+        },
+        "juletxara/blimp-nl": {
+            "README.md": card({name: {"train": f"{name}/train-*"} for name in ("passive", "r_words")}),
+            "passive/train-0.parquet": parquet(400, **pair),
+            "r_words/train-0.parquet": parquet(200, **pair),
+        },
+        "fpadovani/xcomps-dataset": {
+            "data/comps_zh.parquet": parquet(14_368, acceptable_sent="a", unacceptable_sent="b"),
+            "data/comps_de.parquet": parquet(1, acceptable_sent="a", unacceptable_sent="b"),
+        },
+        "chinese-babylm-org/hanzi-pinyin": {"items.jsonl": (json.dumps(pair) + "\n").encode() * 2000},
+        "chinese-babylm-org/hanzi-structure": {"items.jsonl": None},
+        "git/hub": defaultdict(lambda: b"content"),
+    }
+    ended, data = download(datasets, tmp_path, "multilingual", "eval"), tmp_path / "data"
+    failures = dict(line.split(": ", 1) for line in ended.stderr.splitlines() if ": " in line)
+    for name in ("winogrande_nl_mubench", "xcomps_zh", "hanzi_pinyin"):
+        assert name not in failures and len(MULTILINGUAL[name].read(data).items) == MULTILINGUAL[name].size
+    assert "600 readable items, and the official set 9,000" in failures["blimp_nl"]
+    assert {item.group for item in MULTILINGUAL["blimp_nl"].read(data).items} == {"passive", "r_words"}
+    assert "gated" in failures["hanzi_structure"] and "no longer has the split" in failures["xcomps_nl"]
+    assert len(MULTILINGUAL["meco_l2_zh"].files(data)) == 3
+    assert (len(list(data.glob("multilingual/finetune/**/*.jsonl"))), len(list(data.rglob("*.conllu")))) == (44, 9)
 
 
 def test_ewok_keeps_items_of_known_words_and_stores_each_both_ways():
@@ -38,29 +107,12 @@ def test_the_download_fills_what_it_can_keeps_what_is_there_and_names_the_rest(t
         EWOK_SET: {"data/test/ewok.parquet": pd.DataFrame(EWOK).to_parquet()},
         "mrlbenchmarks/global-piqa-parallel": {"data/parallel_eng_latn.tsv": piqa, "data/parallel_nld_latn.tsv": None},
         "mrlbenchmarks/global-piqa-nonparallel": {"data/nonparallel_eng_latn.tsv": None},
-        "word/list": {"vocab.txt": "\n".join(WORDS).encode()},
+        "git/hub": {f"{PIPELINE}/strict/evaluation_pipeline/ewok/vocab.txt": "\n".join(WORDS).encode()},
     }
     data = tmp_path / "data"
     (data / names[1]).parent.mkdir(parents=True)
     (data / names[1]).write_bytes(pair * 2)
-    # The Hub's client reads its settings on import, so it runs in a process of its own.
-    script = """
-import os, urchin.cli, urchin.babylm.download as download
-download.EWOK_WORDS = os.environ["HF_ENDPOINT"] + "/datasets/word/list/resolve/main/vocab.txt"
-urchin.cli.main()
-"""
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandInHub) as server:
-        server.datasets = datasets
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path / "hub"),
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-            "no_proxy": "127.0.0.1",
-        }
-        command = [sys.executable, "-c", script, "eval", "--download", "--data", data]
-        ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-        server.shutdown()
+    ended = download(datasets, tmp_path, "eval")
     assert ended.returncode == 1
     assert "GlobalPIQA non-parallel: Cannot download" in ended.stderr and "gated" in ended.stderr
     assert [len(read_task(data, "blimp", fast).items) for fast in (False, True)] == [3, 1]

@@ -75,3 +75,16 @@ def test_pasted_pairs_score_as_their_plain_form_and_keep_their_spelling(tmp_path
     ranking = rank(model, tokenizer, read_pairs([tmp_path / "a.csv"]))
     assert ranking.scores[0, 0] == ranking.scores[0, 1]
     assert ranking.task.items[0].candidates[0].text == pasted
+
+
+def test_results_never_replace_another_file_of_the_users(urchin, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("islands.csv", "pairs.csv", "pairs.json"):
+        (tmp_path / name).write_text("good,bad\nx,y")
+    with pytest.raises(SystemExit):
+        urchin("eval", run, "--pairs", "islands.csv", "--out", ".")
+    assert (tmp_path / "pairs.csv").read_text() == "good,bad\nx,y"
+    (tmp_path / "pairs.csv").unlink()
+    for _ in range(2):
+        urchin("eval", run, "--pairs", "islands.csv", "--out", ".")
+    assert (tmp_path / "pairs.json").read_text() == "good,bad\nx,y"

@@ -2,7 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
 from urchin.evaluation.ranking import Candidate, Item, Ranking, RankingTask, encode_candidates, rank
 
@@ -70,6 +70,25 @@ def test_per_token_scores_do_not_favour_short_candidates(with_logits, tokenizer)
     each = -np.log(tokenizer.vocab_size)
     np.testing.assert_allclose(rank(with_logits(0), tokenizer, task).scores, [[2 * each, each]], atol=1e-5)
     assert rank(with_logits(0), tokenizer, dataclasses.replace(task, per_token=True)).score == 50
+
+
+def test_the_interval_takes_groups_as_the_sample_where_they_differ():
+    accuracies = np.random.default_rng(0).integers(10, 91, 60)
+    scores = [[0, -1] if n < right else [-1, 0] for right in accuracies for n in range(100)]
+    ranking = ranked(scores, np.repeat([f"paradigm {n}" for n in range(60)], 100).tolist())
+    assert (ranking.unit, ranked(scores[:100]).unit) == ("groups", "items")
+    # Student's interval over the paradigms is 12 points wide, and Wilson's over the items 2.5.
+    np.testing.assert_allclose(ranking.interval, ttest_1samp(accuracies, 50).confidence_interval(), atol=0.1)
+
+
+def test_a_phenomenon_is_the_mean_of_its_groups():
+    ranking = ranked([[0, -1], [0, -1], [-1, 0], [0, -1]], "aabc", phenomena={"a": "binding", "b": "binding"})
+    assert ranking.report().score.phenomena == {"binding": 50}
+
+
+def test_nested_groups_weigh_alike_within_their_phenomenon():
+    rules = {"phenomena": {"a": "one", "b": "one", "c": "two"}, "nested": True}
+    assert ranked([[0, -1], [-1, 0], [0, -1], [0, -1]], "abcc", **rules).score == 75
 
 
 def test_groups_weigh_alike_unless_pooled():

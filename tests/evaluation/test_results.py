@@ -1,12 +1,20 @@
 import json
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
+import equinox as eqx
 import pandas as pd
 import pytest
 
 from tests.evaluation.conftest import read_task
-from urchin.babylm import STRICT, stored_results
+from urchin.babylm import FAST, STRICT, stored_results
+from urchin.data.tracks import TRACKS
 from urchin.errors import UrchinError
+from urchin.evaluation.cache import ResultCache
 from urchin.evaluation.scores import ScoredItems, TaskScore
+from urchin.evaluation.suite import evaluate
 from urchin.experiments.evaluation import evaluate_run
 from urchin.runs.loading import load
 from urchin.runs.weights import save_weights
@@ -69,7 +77,7 @@ def test_the_submission_has_the_official_form_and_different_checkpoints(run, dat
     results = evaluate_run(run, data)
     assert results.submission == run / "evaluation/all_full_preds_and_fast_scores_causal.json"
     file = json.loads(results.submission.read_text())
-    assert file["global_piqa_nonparallel"] is file["glue"] is None
+    assert (file["global_piqa_nonparallel"], file["glue"]) == (None, {})
     assert "boolq" in results.scores["glue"].missing
 
     items = read_task(data, "blimp").items[15:]
@@ -80,18 +88,72 @@ def test_the_submission_has_the_official_form_and_different_checkpoints(run, dat
     assert file["ewok"]["pets"]["predictions"][0]["pred"] in ("a cat. cats sleep.", "a dog. cats sleep.")
     assert file["entity_tracking_filtered"]["regular_2_ops"]["predictions"][0]["pred"] in ("the dog.", "the cat.")
     first, second = file["reading"]["reading"]["predictions"][:2]
-    assert (first["id"], first["prev_pred"], second["prev_pred"]) == (0, None, first["pred"])
+    assert (first["id"], second["prev_pred"]) == (0, first["pred"]) and math.isnan(first["prev_pred"])
 
     assert file["aoa"] == {"aoa": 0}
-    rows = pd.DataFrame(file["aoa_surprisals"]["results"])
+    assert file["aoa_surprisals"] is None  # the run lacks some checkpoints
+    rows = pd.DataFrame(results.details["aoa"].predictions["results"])
     assert list(rows) == ["step", "word_count", "target_word", "context_id", "context", "surprisal"]
     assert rows["word_count"].unique().tolist() == [10**6, 2 * 10**6, 10**7]
     assert rows.groupby("step")["surprisal"].mean().nunique() == 3
     fast = file["fast_eval_results"]
-    assert (fast["ewok"], "comps" in fast) == ([None] * 3, False)
-    assert "lacks fast scores for blimp_supplement, ewok," in results.table()
-    assert [0 <= entry["small"] <= 1 for entry in fast["blimp"]] == [True] * 3
-    assert len({(entry["spr"], entry["rt"]) for entry in fast["reading"]}) == 3
+    assert (fast["ewok"], "comps" in fast) == ([None] * 19, False)
+    assert "lacks fast scores for blimp, blimp_supplement, ewok," in results.table()
+    assert [place for place, entry in enumerate(fast["blimp"]) if entry and 0 <= entry["small"] <= 1] == [0, 1, 9]
+    assert len({(entry["spr"], entry["rt"]) for entry in fast["reading"] if entry}) == 3
+
+
+def test_a_whole_series_of_checkpoints_submits_its_surprisals(run, data):
+    def scaled(factor):
+        return lambda: replace(lm, model=eqx.tree_at(lambda m: m.head.weight, lm.model, lm.model.head.weight * factor))
+
+    lm, names = load(run), TRACKS["strict-small"].milestones
+    series = replace(lm, checkpoints={name: scaled(n / 19) for n, name in enumerate(names)})
+    aoa = evaluate(series, STRICT["aoa"], data)
+    final = STRICT.results(STRICT.stored(ResultCache(run, lm)) | aoa.details, lm)
+    (file,) = STRICT.collate("mine", final, dict.fromkeys(names, final)).values()
+    metadata = {"model_name": "mine", "use_bos_only": False, "total_steps": 19, "completed_steps": 19}
+    assert (file["aoa_surprisals"]["metadata"], len(file["aoa_surprisals"]["results"])) == (metadata, 19 * 6)
+
+
+def test_fast_ewok_is_read_from_its_zip(data):
+    archive = data / "fast_eval/ewok_fast.zip"
+    shutil.copy(Path(__file__).with_name(archive.name), archive)  # one model-written item, with the official password
+    assert read_task(data, "ewok", fast=True).items == read_task(data, "ewok").items
+    archive.write_bytes(archive.read_bytes()[:100])
+    with pytest.raises(UrchinError, match=r"Cannot open .*ewok_fast\.zip"):
+        read_task(data, "ewok", fast=True)
+
+
+def test_a_damaged_file_costs_only_its_own_task_and_fails_the_command(urchin, run, data, capsys):
+    (data / "full_eval/blimp_filtered/file.jsonl").write_text("{")
+    with pytest.raises(SystemExit, match="1"):
+        urchin("eval", run, "--data", data, "--tasks", "blimp,ewok", "--json")
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["ewok"]["score"] is not None and "file.jsonl" in printed.err
+
+
+@pytest.mark.parametrize("name", ["blimp.json", "blimp.csv", "blimp.predictions.json"])
+def test_out_replaces_only_what_urchin_wrote(lm, data, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UrchinError, match="urchin did not write it"):
+        evaluate(lm, STRICT["blimp"], data, out=tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("blimp*")] == ["mine"]
+    (tmp_path / name).unlink()
+    for suite in (STRICT, FAST):
+        found = evaluate(lm, suite["blimp"], data, out=tmp_path).items("blimp")
+    assert len(found) == 10
+    pd.testing.assert_frame_equal(evaluate(lm, FAST["blimp"], data, out=tmp_path).items("blimp"), found)
+
+
+def test_blimp_is_broken_down_by_the_twelve_phenomena_of_its_paper(real_data):
+    phenomena = list(read_task(real_data / "eval", "blimp", fast=True).phenomena.values())
+    assert (len(phenomena), len(set(phenomena)), phenomena.count("argument_structure")) == (67, 12, 9)
+
+
+def test_the_real_fast_files_have_the_official_sizes(real_data):
+    for task in FAST.only("blimp", "blimp_supplement", "entity_tracking_filtered").tasks:
+        assert len(task.read(real_data / "eval").items) == task.size
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,12 @@ def test_an_entry_lists_what_it_lacks(tmp_path, data):
         "blimp was not scored on the whole official data",
         "ewok is missing",
         "boolq is missing",
-        "fast scores for blimp_supplement, ewok",
+        "fast scores for blimp, blimp_supplement, ewok",
     ):
         assert expected in problems
     assert entry.files == (tmp_path / "entry/all_full_preds_and_fast_scores_causal.json",)
-    assert len(json.loads(entry.files[0].read_text())["fast_eval_results"]["blimp"]) == 2
+    fast = json.loads(entry.files[0].read_text())["fast_eval_results"]["blimp"]
+    assert [scores is not None for scores in fast] == [True] * 2 + [False] * 17
 
 
 def test_a_multilingual_run_gets_that_tracks_two_files(tmp_path, data):

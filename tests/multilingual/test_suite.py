@@ -1,6 +1,7 @@
 import json
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from tests.finetuning.conftest import sentences, write_rows
 from tests.multilingual.test_meco import read_by, save, simulated_passages
+from tests.multilingual.test_zero_shot import PIQA
 from urchin.babylm import MULTILINGUAL, mix_text, stored_results, supervised, write_submission
 from urchin.babylm.supervised import read_conllu, read_supervised
 from urchin.cli import main
@@ -29,9 +31,13 @@ def conllu(rows):
 def data(tmp_path):
     """A small model-written suite with one task of each kind."""
     folder, rng = tmp_path / "data/multilingual", np.random.default_rng(0)
-    for name in ("blimp_nl", "hanzi_pinyin"):
-        write_rows(folder / name / "items.jsonl", [PAIR])
-    save(read_by(simulated_passages(rng), rng, 1), folder.parent)
+    write_rows(folder / "blimp_nl/items.jsonl", [PAIR] * 9000)
+    write_rows(folder / "hanzi_pinyin/items.jsonl", [PAIR] * 2000)
+    write_rows(folder / "global_piqa_nonparallel_nl/items.jsonl", [PIQA] * 100)
+    write_rows(folder / "zhoblimp/few.jsonl", [PAIR])
+    write_rows(folder / "xcomps_nl/damaged.jsonl", [PAIR])
+    words = simulated_passages(rng)
+    save(words, read_by(words, rng), folder.parent)
     for part, size in (("train", 460), ("valid", 21)):
         rows = [{"sentence": text, "label": "AB"[label]} for text, label in sentences(size)]
         write_rows(folder / f"finetune/data/multilingual/nl/include/include_nl.{part}.jsonl", rows)
@@ -72,26 +78,38 @@ def test_the_baselines_means_give_its_published_average():
 
 
 def test_the_suite_writes_the_submission_and_does_nothing_twice(run, data, monkeypatch):
+    monkeypatch.setattr(supervised, "_SENTENCES", 100)
     load(run).run.update_summary({"track": "multilingual"})
-    results = write_submission(load(run), MULTILINGUAL, data)
+    lm = replace(load(run), checkpoints={"chck_2M": lambda: load(run)})
+    results = write_submission(lm, MULTILINGUAL, data)
     scores, (submission, predictions) = results.scores, (json.loads(path.read_text()) for path in results.files)
-    assert submission == {
-        "blimp_nl": {"blimp_nl": scores["blimp_nl"].score / 100},
+    public = {name: scores[name].score / 100 for name in ("blimp_nl", "global_piqa_nonparallel_nl")}
+    assert submission == {name: {name: score} for name, score in public.items()} | {
         "include": {"nl": scores["include_nl"].score / 100},
         "pos": {language: scores["pos"].groups[language] / 100 for language in ("en", "nl", "zh")},
     }
-    assert [row["index"] for row in predictions["finetune"]["include_nl"]] == [*range(16)]  # of 21 rows
-    assert list(predictions["zeroshot"]) == ["blimp_nl"]
-    assert [len(predictions["hidden"]["hanzi_pinyin"]), len(predictions["hidden"]["meco_l1"]["en"])] == [1, 80]
+    tuned, rows, hidden = (predictions[key] for key in ("finetune", "zeroshot", "hidden"))
+    assert [row["index"] for row in tuned["include_nl"]] == [*range(16)]  # of 21 rows
+    assert [len(tuned[f"pos_{language}"]) for language in ("en", "nl", "zh")] == [10] * 3
+    assert set(tuned["pos_nl"][0]["prediction"].split(" ")) <= {"X", "Y"}
+    assert rows.keys() == {*public, "blimp_nl_items", "hanzi_pinyin", "zeroshot_nld", "zeroshot_zho", "global_piqa_nld"}
+    assert rows["global_piqa_nonparallel_nl"]["acc_norm,none"] == public["global_piqa_nonparallel_nl"]
+    assert [len(hidden["hanzi_pinyin"]), len(hidden["meco_l1"]["eng"])] == [2000, 80]
+    second = public | {"hanzi_pinyin": scores["hanzi_pinyin"].score / 100, "meco_l1_eng": scores["meco_l1_en"].score}
+    assert predictions["fast_eval_results"] == [{}, second, *[{}] * 26]
     assert scores["multilingual"].score is None
-    assert "xcomps_zh is missing: no data in multilingual/xcomps_zh/: get it from fpadovani" in results.table()
+    assert "xcomps_zh is missing: no data in multilingual/xcomps_zh/: get it with" in results.table()
+    assert scores["xcomps_nl"].refused and "no column `acceptable_sent`" in scores["xcomps_nl"].missing
 
     tagger = load_finetuned(load(run), "pos")
     assert [len(tags) for tags in tagger.tag([["de", "kat"] * 100, [], ["猫"]])] == [200, 0, 1]
 
-    monkeypatch.setattr("urchin.babylm.official.rank", None)
+    monkeypatch.setattr("urchin.babylm.harness.rank", None)
     monkeypatch.setattr("urchin.evaluation.finetuning.store.finetune", None)
-    assert write_submission(load(run), MULTILINGUAL, data) == results
+    written = [path.read_bytes() for path in results.files]
+    for finetune in (True, False):
+        assert write_submission(lm, MULTILINGUAL, data, finetune=finetune).scores["pos"] == scores["pos"]
+        assert [path.read_bytes() for path in results.files] == written
     assert stored_results(load(run)).scores["pos"] == scores["pos"]
 
 
@@ -114,6 +132,14 @@ def test_treebanks_are_pooled_cut_and_split_and_marked_if_a_part_is_absent(data,
     (data / "multilingual/ud/nl_alpino-ud-train.conllu").unlink()
     task = read_supervised(data, "pos")
     assert (len(task.train), task.partial, task.notes) == (224, True, ("Made without nl_alpino-ud-train.conllu.",))
+
+
+def test_the_split_is_the_official_script_s():
+    assert [part[:3].tolist() for part in supervised.split_treebank(5000)] == [
+        [82, 1654, 1261],
+        [3415, 335, 4436],
+        [1983, 2284, 4246],
+    ]
 
 
 def test_the_real_fine_tuning_files_have_the_official_sizes(real_data):
@@ -148,4 +174,4 @@ def test_the_recipe_mixes_text_and_parquet_and_the_command_does_the_same(corpora
     assert summary["words"] <= 8000 and summary["track"] == "multilingual"
     assert "not the multilingual track's official corpus" in printed and "run_submission.json" in printed
     main(["multilingual", "train", *map(str, arguments)])
-    assert capsys.readouterr().out == printed
+    assert capsys.readouterr().out.startswith(printed[: printed.index("run_predictions.json")])

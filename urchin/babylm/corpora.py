@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from urchin.babylm.multilingual import LANGUAGES
 from urchin.data.corpus import Corpus, open_corpus
 from urchin.data.demo import demo_corpus
 from urchin.data.tracks import TRACKS, mix
 from urchin.errors import UrchinError
 
 TRACK = TRACKS["multilingual"]
+LANGUAGES = tuple(TRACK.datasets)
 
 
 class Text(NamedTuple):

@@ -13,9 +13,8 @@ from jaxtyping import Float, Integer
 def log_likelihood(
     predictors: Float[np.ndarray, "rows k"], response: Float[np.ndarray, " rows"], readers: Integer[np.ndarray, " rows"]
 ) -> float:
-    """The maximum, in nats. Predictors are standardised here, and an intercept is added."""
-    standard = (predictors - predictors.mean(0)) / predictors.std(0)
-    columns = np.column_stack([np.ones(len(response)), standard, response - response.mean()])
+    """The maximum, in nats. Give standardised predictors: the slopes vary about their zero. An intercept is added."""
+    columns = np.column_stack([np.ones(len(response)), predictors, response - response.mean()])
     grams = np.stack([part.T @ part for part in (columns[readers == reader] for reader in np.unique(readers))])
     rows, effects = len(response), columns.shape[1] - 1
     scale = len(grams) / rows  # makes the search's variables about 1

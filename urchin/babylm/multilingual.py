@@ -1,158 +1,125 @@
-"""The Multilingual track's suite, ranked by the rules of lm-evaluation-harness, and its leaderboard's two files."""
+"""The Multilingual track's suite, and the two files that its leaderboard takes."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import dataclasses
+import importlib.util
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from urchin.babylm.official import OfficialRanking, OfficialTask, TrackSuite, answer, options, strings
-from urchin.babylm.strict import global_piqa
-from urchin.babylm.supervised import TRAINING_ROWS, read_supervised
-from urchin.data.tables import Table, read_table
+from urchin.babylm.harness import GlobalPiqa, Hanzi, HarnessRanking, MuBench, Row, choices, group_row, pairs, solutions
+from urchin.babylm.official import OfficialTask, TrackSuite, decoded
+from urchin.babylm.supervised import TRAINING_ROWS, Tagging, read_supervised
+from urchin.data.tracks import TRACKS
 from urchin.dynamics import Mode
 from urchin.evaluation.finetuning.official import FineTuningTask
-from urchin.evaluation.ranking import Candidate, Item, Ranking
 from urchin.evaluation.results import Results
-from urchin.evaluation.scores import ScoredItems
+from urchin.evaluation.scores import MissingError, ScoredItems
 from urchin.runs.text_model import TextModel
 
-LANGUAGES = ("en", "nl", "zh")
+LANGUAGES = {"en": "eng", "nl": "nld", "zh": "zho"}
+"""The official files spell the languages both ways."""
 
 
-def continuation(prompt: str, choice: str) -> Candidate:
-    """A space always stands before the choice, and white space that ends the prompt moves to the choice."""
-    context = prompt.rstrip()
-    return Candidate(context, f"{prompt[len(context) :]} {choice}")
-
-
-def _pairs(table: Table, good: str = "sentence_good", bad: str = "sentence_bad") -> Iterator[Item]:
-    groups = table.texts("phenomenon") if good == "sen" and "phenomenon" in table else [table.path.stem] * len(table)
-    for group, *sentences in zip(groups, table.texts(good), table.texts(bad), strict=True):
-        yield Item(group, tuple(continuation("", sentence) for sentence in sentences))
-
-
-def _choices(table: Table) -> Iterator[Item]:
-    for row, (prompt, label) in enumerate(strings(table, "prompt", "label")):
-        candidates = tuple(continuation(prompt, choice) for choice in options(table, row, "choices"))
-        yield Item(table.path.stem, candidates, answer(table, row, label, len(candidates)))
-
-
-def _global_piqa(table: Table) -> Iterator[Item]:
-    for item in global_piqa(table):
-        candidates = tuple(continuation(prompt, solution.removeprefix(" ")) for prompt, solution in item.candidates)
-        yield Item(table.path.stem, candidates, item.answer)
-
-
-class Hanzi(OfficialRanking):
-    """An unknown token makes an item wrong, and each item's scores are submitted."""
-
-    def report(self, ranking: Ranking, lm: TextModel, data: Path) -> ScoredItems:
-        tokenizer, items = lm.tokenizer, ranking.task.items
-        unknown = [any(tokenizer.unknown in tokenizer.encode(text.text) for text in item.candidates) for item in items]
-        rows = [row for file in self.files(data) for row in read_table(file).rows]
-        predictions = {
-            f"{index}:{_document_hash(row)}": {"scores": scores, "has_unk": has_unknown}
-            for index, (row, scores, has_unknown) in enumerate(zip(rows, ranking.scores.tolist(), unknown, strict=True))
-        }
-        tied = Ranking(ranking.task, np.where(np.array(unknown)[:, None], -np.inf, ranking.scores))
-        return tied.report()._replace(predictions=predictions)
-
-
+@dataclasses.dataclass(frozen=True)
 class Meco(OfficialTask):
-    """Reading times. The readers of L2 learned English later."""
+    """Reading times. `readers` is MECO's code for their first language, and `language` is that of the passages."""
+
+    readers: str
+    language: str
+    remedy: str = dataclasses.field(default=HarnessRanking.remedy, kw_only=True)
 
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
-        from urchin.babylm.meco import score_meco  # pandas and SciPy are slow to import
+        stimuli, *waves = self.files(data)
+        if lacking := [name for name in ("pyreadr", "wordfreq", "jieba") if not importlib.util.find_spec(name)]:
+            raise MissingError(f"it needs the extra [meco]: pip install {' '.join(lacking)}")
+        from urchin.babylm.meco import score_meco
 
-        return score_meco(lm, self.files(data)[0], "" if self.name.endswith("zh") else " ", mode)
+        return score_meco(lm, stimuli, waves, self.readers, self.language, mode)
 
 
-def _document_hash(row: dict[str, object]) -> str:
-    return hashlib.sha256(json.dumps(row, indent=2, ensure_ascii=False).encode()).hexdigest()
-
-
-def _collate(name: str, final: Results, checkpoints: Sequence[Results]) -> dict[str, Any]:
-    """Scores are fractions. Those on unofficial data are left out, and the leaderboard scores Hanzi and MECO itself."""
-    submission, fine_tuned, hidden = {task: {task: value} for task, value in _fractions(final).items()}, {}, {}
-    for task, (score, _, predictions) in final.details.items():
-        kind, _, language = task.rpartition("_")
-        if score.whole is None:
-            continue
-        if task in TRAINING_ROWS:
+def _collate(name: str, final: Results, checkpoints: Mapping[str, Results | None]) -> dict[str, Any]:
+    """Scores are fractions, and those on unofficial data are left out. The leaderboard scores Hanzi and MECO itself."""
+    submission = {task: {task: score} for task, score in _fractions(final, _PUBLIC).items()}
+    fine_tuned, hidden = {}, {}
+    for task, scored in final.details.items():
+        score, (kind, _, language) = scored.score, task.rpartition("_")
+        if kind == "hanzi" and scored.predictions:
+            hidden[task] = decoded(scored.predictions)["hidden"]
+        elif kind.startswith("meco") and scored.predictions:
+            hidden.setdefault(kind, {})[LANGUAGES[language]] = scored.predictions
+        elif task in TRAINING_ROWS and score.whole is not None:
             submission.setdefault(kind, {})[language] = score.whole / 100
-            fine_tuned[task] = [{"index": index, "prediction": label} for index, label in enumerate(predictions)]
-        elif task == "pos":
+            fine_tuned[task] = _numbered(scored.predictions)
+        elif task == "pos" and score.whole is not None:
             submission[task] = {language: value / 100 for language, value in score.groups.items()}
-        elif kind == "hanzi":
-            hidden[task] = predictions
-        elif kind.startswith("meco"):
-            hidden.setdefault(kind, {})[language] = predictions
+            fine_tuned |= {f"pos_{key}": _numbered(tags) for key, tags in (decoded(scored.predictions) or {}).items()}
+    earlier = map(checkpoints.get, TRACKS["multilingual"].milestones)
     predictions = {
-        "zeroshot": {task: {"alias": task, "acc,none": value} for task, value in _fractions(final).items()},
+        "zeroshot": {row["name"]: row for language in LANGUAGES for row in _harness_rows(final, language)},
         "finetune": fine_tuned,
         "hidden": hidden,
-        "fast_eval_results": list(map(_fractions, checkpoints)),
+        "fast_eval_results": [_checkpoint_scores(results) if results else {} for results in earlier],
     }
     return {f"{name}_submission.json": submission, f"{name}_predictions.json": predictions}
 
 
-def _fractions(results: Results) -> dict[str, float]:
-    scores = {task.name: results.scores[task.name].whole for task in _PUBLIC}
+def _numbered(labels: Sequence[str]) -> list[dict[str, Any]]:
+    return [{"index": index, "prediction": label} for index, label in enumerate(labels)]
+
+
+def _fractions(results: Results, tasks: Sequence[HarnessRanking]) -> dict[str, float]:
+    scores = {task.name: results.scores[task.name].whole for task in tasks}
     return {name: score / 100 for name, score in scores.items() if score is not None}
 
 
-def _task(
-    name: str,
-    items_of: Callable[[Table], Iterator[Item]],
-    repository: str,
-    size: int | None = None,
-    folder: str | None = None,
-    kind: type[OfficialRanking] = OfficialRanking,
-    **rules: object,
-) -> OfficialRanking:
-    rules |= {"pooled": True, "boundary": "tokens"}
-    return kind(name, folder or f"multilingual/{name}", items_of, size, rules, remedy=f"get it from {repository}")
+def _checkpoint_scores(results: Results) -> dict[str, float]:
+    gains = {task.name[:-2] + LANGUAGES[task.name[-2:]]: results.scores[task.name].whole for task in _MECO}
+    return _fractions(results, _PUBLIC + _HANZI) | {name: gain for name, gain in gains.items() if gain is not None}
 
 
-_MULTIBLIMP = partial(_pairs, good="sen", bad="wrong_sen")
-_XCOMPS = partial(_pairs, good="acceptable_sent", bad="unacceptable_sent")
-_RANKED = {
-    "en": [
-        _task("blimp", _pairs, "BabyLM-community/BabyLM-BLIMP-Filtered", 59_875, "full_eval/blimp_filtered"),
-        _task("multiblimp_eng", _MULTIBLIMP, "jumelet/multiblimp", 770, "multilingual/multiblimp/eng"),
-    ],
-    "nl": [
-        _task("blimp_nl", _pairs, "juletxara/blimp-nl"),
-        _task("multiblimp_nld", _MULTIBLIMP, "jumelet/multiblimp", 2331, "multilingual/multiblimp/nld"),
-        _task("xcomps_nl", _XCOMPS, "fpadovani/xcomps-dataset"),
-    ],
-    "zh": [
-        _task("zhoblimp", _pairs, "Junrui1202/zhoblimp", 35_400),
-        _task("xcomps_zh", _XCOMPS, "fpadovani/xcomps-dataset"),
-    ],
-}
-_HANZI = [
-    _task(f"hanzi_{part}", _pairs, f"chinese-babylm-org/hanzi-{part}", kind=Hanzi, ties="wrong")
-    for part in ("structure", "pinyin")
-]
-_MECO = [
-    Meco(name, "multilingual/meco", file_names=[f"{name}.csv"], remedy="make it from MECO's own files")
-    for name in ("meco_l1_en", "meco_l1_nl", "meco_l1_zh", "meco_l2_en")
-]
+def _harness_rows(results: Results, language: str) -> Iterator[Row]:
+    """Those of each sub-task and task, and of the language's two groups of tasks."""
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for task in [*_public(language), *(_HANZI if language == "zh" else ())]:
+        if results.scores[task.name].whole is not None:
+            rows = list(decoded(results.details[task.name].predictions)["rows"].values())
+            group, metric = ("global_piqa", "acc_norm") if isinstance(task, GlobalPiqa) else ("zeroshot", "acc")
+            groups.setdefault((f"{group}_{LANGUAGES[language]}", metric), []).extend(rows)
+            if task.config is None:
+                groups[task.harness_name or task.name, metric] = rows
+            yield from rows
+    yield from (group_row(name, rows, metric) for (name, metric), rows in groups.items())
 
 
-def _public(language: str) -> Iterator[OfficialRanking]:
-    yield from _RANKED[language]
-    for task in ("hellaswag", "winogrande", "xstorycloze"):
-        yield _task(f"{task}_{language}_mubench", _choices, "aialt/MuBench")
-    for part in ("parallel", "nonparallel"):
-        repository = f"mrlbenchmarks/global-piqa-{part}"
-        yield _task(f"global_piqa_{part}_{language}", _global_piqa, repository, per_token=True, ties="first")
+def _task(kind: type[HarnessRanking], name: str, *arguments: Any, **source: Any) -> HarnessRanking:
+    return kind(name, source.pop("folder", f"multilingual/{name}"), *arguments, **source)
+
+
+def _public(language: str) -> Iterator[HarnessRanking]:
+    """A language's ranking tasks, but for Hanzi. The sizes are those that the official pipeline reports."""
+    minimal_pairs, code = partial(_task, HarnessRanking), LANGUAGES[language]
+    if language == "en":
+        source = {"repository": "BabyLM-community/BabyLM-BLIMP-Filtered", "harness_name": "blimp_babylm_filtered"}
+        yield minimal_pairs("blimp", pairs, 59_875, folder="full_eval/blimp_filtered", config=None, **source)
+    if language == "nl":
+        yield minimal_pairs("blimp_nl", pairs, 9000, repository="juletxara/blimp-nl", config=None)
+    if language == "zh":
+        yield minimal_pairs("zhoblimp", pairs, 35_400, repository="Junrui1202/zhoblimp", config=None)
+    if size := {"en": 770, "nl": 2331}.get(language):
+        source = {"repository": "jumelet/multiblimp", "config": code, "folder": f"multilingual/multiblimp/{code}"}
+        yield minimal_pairs(f"multiblimp_{code}", partial(pairs, good="sen", bad="wrong_sen"), size, **source)
+    if language != "en":
+        source = {"repository": "fpadovani/xcomps-dataset", "split": f"comps_{language}"}
+        sentences = partial(pairs, good="acceptable_sent", bad="unacceptable_sent")
+        yield minimal_pairs(f"xcomps_{language}", sentences, 14_368, **source)
+    for task, (name, size) in _MUBENCH.items():
+        source = {"repository": "aialt/MuBench", "config": f"{name}Dataset_lighteval_{language}", "split": "test"}
+        yield _task(MuBench, f"{task}_{language}_mubench", choices, size, **source)
+    for part, size in (("parallel", 103), ("nonparallel", 100)):
+        source = {"repository": f"mrlbenchmarks/global-piqa-{part}", "config": _SCRIPTS[language], "split": "test"}
+        rules = {"per_token": True, "ties": "first"}
+        yield _task(GlobalPiqa, f"global_piqa_{part}_{language}", solutions, size, rules, **source)
 
 
 def _averages(language: str) -> dict[str, Sequence[str]]:
@@ -168,8 +135,31 @@ def _averages(language: str) -> dict[str, Sequence[str]]:
     }
 
 
+_MUBENCH = {"hellaswag": ("Hellaswag", 9044), "winogrande": ("WinoGrande", 1213), "xstorycloze": ("StoryCloze", 1292)}
+_SCRIPTS = {"en": "eng_latn", "nl": "nld_latn", "zh": "cmn_hans"}
 _PUBLIC = [task for language in LANGUAGES for task in _public(language)]
-_SUPERVISED = [FineTuningTask(name, partial(read_supervised, name=name)) for name in (*TRAINING_ROWS, "pos")]
+_HANZI = [
+    _task(Hanzi, f"hanzi_{part}", pairs, 2000, {"ties": "wrong"}, repository=f"chinese-babylm-org/hanzi-{part}")
+    for part in ("structure", "pinyin")
+]
+_L1 = (
+    "meco_l1_stims.tsv",
+    "meco_l1/wave1_joint_l1_data_trimmed_version2.1.rda",
+    "meco_l1/wave2_joint_data_trimmed_wave2_version2.1.rda",
+)
+_L2 = (
+    "meco_l2_stims.tsv",
+    "meco_l2/joint_data_l2_trimmed_version2.2.rda",
+    "meco_l2/joint_data_trimmed_L2_wave2_version2.2.rda",
+)
+_MECO = [
+    Meco("meco_l1_en", "multilingual/meco/data", "en", "en", file_names=_L1),
+    Meco("meco_l1_nl", "multilingual/meco/data", "du", "nl", file_names=_L1),
+    Meco("meco_l1_zh", "multilingual/meco/data", "ch_s", "zh", file_names=_L1),
+    Meco("meco_l2_nl", "multilingual/meco/data", "du", "en", file_names=_L2),
+    Meco("meco_l2_zh", "multilingual/meco/data", "ch_s", "en", file_names=_L2),
+]
+_SUPERVISED = [FineTuningTask(name, partial(read_supervised, name=name)) for name in TRAINING_ROWS]
 _AVERAGES = {name: members for language in LANGUAGES for name, members in _averages(language).items()}
 # The organisers' trilingual GPT-2, of 98M parameters.
 _BASELINE = {
@@ -190,13 +180,17 @@ _BASELINE = {
     "multilingual": 45.95,
 }
 _AT_CHECKPOINTS = TrackSuite(
-    _PUBLIC,
-    averages=_AVERAGES | {"multilingual": LANGUAGES},
+    [*_PUBLIC, *_HANZI, *_MECO],
+    averages=_AVERAGES | {"multilingual": tuple(LANGUAGES)},
     baselines={"GPT-2 100M": _BASELINE},
     titles={name: f"average: {name}" for name in (*_AVERAGES, "multilingual")},
     folders=("multilingual", "full_eval"),
     collate=_collate,
     subfolder="multilingual",
 )
-MULTILINGUAL = replace(_AT_CHECKPOINTS, tasks=[*_PUBLIC, *_HANZI, *_MECO, *_SUPERVISED], at_checkpoints=_AT_CHECKPOINTS)
+MULTILINGUAL = dataclasses.replace(
+    _AT_CHECKPOINTS,
+    tasks=[*_AT_CHECKPOINTS.tasks, *_SUPERVISED, Tagging("pos", partial(read_supervised, name="pos"))],
+    at_checkpoints=_AT_CHECKPOINTS,
+)
 """Every task in English, Dutch and Chinese. It fine-tunes 23 models."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from urchin.data.tables import Table, read_table
 from urchin.dynamics import Mode, Parallel, Serial
 from urchin.errors import UrchinError
@@ -45,23 +47,35 @@ class OfficialRanking(OfficialTask):
 
     Args:
         items_of: Reads one of its files.
-        size: The number of items in the full official set, where it is known.
+        size: The number of items in the official set.
         rules: Fields of `RankingTask`.
     """
 
     items_of: Callable[[Table], Iterator[Item]]
-    size: int | None
+    size: int
     rules: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def read(self, data: Path) -> RankingTask:
         """The items, from the folder that holds `full_eval/`."""
-        items = [item for file in self.files(data) for item in self.items_of(read_table(file))]
+        items, phenomena = [], {}
+        for table in self.tables(data):
+            own = list(self.items_of(table))
+            items += own
+            phenomena |= _phenomena(table, own)
         if not items:
             raise MissingError(f"the official filter leaves no item of {self.folder}/: download it again")
-        return RankingTask(self.name, items, **self.rules)
+        return RankingTask(self.name, items, phenomena=phenomena, **self.rules)
+
+    def tables(self, data: Path) -> Iterator[Table]:
+        """The content of `files`."""
+        return map(read_table, self.files(data))
+
+    def rank(self, lm: TextModel, data: Path, mode: Mode) -> Ranking:
+        """Score the items."""
+        return rank(lm.model, lm.tokenizer, self.read(data), mode)
 
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
-        ranking = rank(lm.model, lm.tokenizer, self.read(data), mode)
+        ranking = self.rank(lm, data, mode)
         scored = self.report(ranking, lm, data)
         return scored._replace(score=scored.score.of_size(len(ranking.scores), self.size))
 
@@ -75,13 +89,14 @@ class TrackSuite(Suite):
     """A track's suite.
 
     Args:
-        collate: From the model's name, its results and each checkpoint's: the content of each file to upload.
+        collate: Gives the content of each file to upload, from the model's name, its results, and those of each
+            checkpoint that its track asks for (None if it has no such checkpoint).
         at_checkpoints: What each checkpoint is scored on.
         variant: Sets its results apart from the full suite's.
         subfolder: Sets them apart from another track's, which may have a task of the same name.
     """
 
-    collate: Callable[[str, Results, Sequence[Results]], dict[str, Any]]
+    collate: Callable[[str, Results, Mapping[str, Results | None]], dict[str, Any]]
     at_checkpoints: "TrackSuite | None" = None
     variant: str = ""
     subfolder: str = ""
@@ -90,6 +105,21 @@ class TrackSuite(Suite):
         """Where results lie. Only the final weights, on a full suite and in the serial mode, use `root` itself."""
         swept = f"parallel-{mode.sweeps or 'settled'}" if isinstance(mode, Parallel) else None
         return root / "_".join(filter(None, [checkpoint, self.variant, swept])) / self.subfolder
+
+
+def decoded(predictions: Any) -> Any:
+    """Predictions as plain data, though they may have come from a cache as JSON."""
+    return msgspec.json.decode(predictions) if isinstance(predictions, msgspec.Raw) else predictions
+
+
+def _phenomena(table: Table, items: Sequence[Item]) -> dict[str, str]:
+    """What each group tests, if the file says and all of the group's rows agree."""
+    column = table.find("linguistics_term", "phenomenon")
+    tested = table.texts(column, allow_empty=True) if column and len(items) == len(table) else ()
+    found = {(item.group, name) for item, name in zip(items, tested, strict=False)}
+    # The BLiMP paper counts its two paradigms of s-selection under argument structure.
+    named = {group: "argument_structure" if name == "s-selection" else name for group, name in found}
+    return named if len(named) == len(found) else {}
 
 
 def strings(table: Table, *names: str) -> Iterator[tuple[str, ...]]:

@@ -1,6 +1,9 @@
 """The suite of the Strict and Strict-Small tracks, and the file that their leaderboard takes."""
 
-from collections.abc import Iterator, Sequence
+import math
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +11,14 @@ from typing import Any
 
 from urchin.babylm.acquisition import Acquisition
 from urchin.babylm.glue import GLUE_TASKS, read_glue
-from urchin.babylm.official import OfficialRanking, TrackSuite, answer, options, strings
+from urchin.babylm.official import OfficialRanking, TrackSuite, answer, decoded, options, strings
 from urchin.babylm.reading import Reading
-from urchin.data.tables import Table
+from urchin.data.tables import Table, read_table
+from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.official import FineTuningTask
-from urchin.evaluation.ranking import Candidate, Item, Ranking
+from urchin.evaluation.ranking import Candidate, Item, Ranking, RankingTask
 from urchin.evaluation.results import Results
-from urchin.evaluation.scores import ScoredItems, TaskScore
+from urchin.evaluation.scores import ScoredItems
 from urchin.runs.text_model import TextModel
 
 
@@ -63,7 +67,35 @@ class StrictRanking(OfficialRanking):
         return ranking.report()._replace(predictions=predictions)
 
 
-def _collate(name: str, final: Results, checkpoints: Sequence[Results]) -> dict[str, Any]:
+class EntityTracking(StrictRanking):
+    """The score is the mean over the files of each one's mean over its numbers of operations."""
+
+    def read(self, data: Path) -> RankingTask:
+        task = super().read(data)
+        return replace(task, phenomena={item.group: item.group.rsplit("_", 2)[0] for item in task.items}, nested=True)
+
+
+class ZippedRanking(StrictRanking):
+    """Fast EWoK comes as a zip with a password, since its authors want no plain copies. It is read from there."""
+
+    def files(self, data: Path) -> list[Path]:
+        archive = data / f"{self.folder}.zip"
+        return [archive] if archive.is_file() and not any((data / self.folder).glob("*.jsonl")) else super().files(data)
+
+    def tables(self, data: Path) -> Iterator[Table]:
+        archive = self.files(data)[0]
+        if archive.suffix != ".zip":
+            yield from super().tables(data)
+            return
+        try:
+            with zipfile.ZipFile(archive) as opened, tempfile.TemporaryDirectory(prefix=archive.name) as folder:
+                for member in sorted(name for name in opened.namelist() if Path(name).match("[!.]*.jsonl")):
+                    yield read_table(opened.extract(member, folder, _EWOK_PASSWORD))
+        except (zipfile.BadZipFile, RuntimeError) as error:
+            raise UrchinError(f"Cannot open {archive}: {error}. Unzip its .jsonl files into {self.folder}/.") from error
+
+
+def _collate(name: str, final: Results, checkpoints: Mapping[str, Results | None]) -> dict[str, Any]:
     """A task without a score is null."""
     found = {task: scored.predictions for task, scored in final.details.items() if scored.score.score is not None}
     glue = {
@@ -72,17 +104,24 @@ def _collate(name: str, final: Results, checkpoints: Sequence[Results]) -> dict[
         if task in found
     }
     aoa, fast = final.scores["aoa"].score, [task.name for task in FAST.tasks]
+    if "reading" in found:
+        rows = decoded(found["reading"])["reading"]["predictions"]
+        rows = [row | {"prev_pred": math.nan} if row["prev_pred"] is None else row for row in rows]  # null in a cache
+        found["reading"] = {"reading": {"predictions": rows}}
+    # The official collation drops the surprisals of a run that lacks a checkpoint.
+    if surprisals := decoded(found.get("aoa")) if all(checkpoints.values()) else None:
+        surprisals = surprisals | {"metadata": {"model_name": name, "use_bos_only": False} | surprisals["metadata"]}
     content = {task.name: found.get(task.name) for task in ZERO_SHOT.tasks} | {
-        "glue": glue or None,
+        "glue": glue,
         "aoa": None if aoa is None else {"aoa": aoa / 100},
-        "aoa_surprisals": found.get("aoa"),
-        "fast_eval_results": {task: [_fractions(task, each.scores[task]) for each in checkpoints] for task in fast},
+        "aoa_surprisals": surprisals,
+        "fast_eval_results": {task: [_fractions(task, each) for each in checkpoints.values()] for task in fast},
     }
     return {"all_full_preds_and_fast_scores_causal.json": content}
 
 
-def _fractions(task: str, score: TaskScore) -> dict[str, float] | None:
-    if score.score is None:
+def _fractions(task: str, results: Results | None) -> dict[str, float] | None:
+    if results is None or (score := results.scores[task]).score is None:
         return None
     if task == "reading":
         return {"spr": score.groups["self_paced"] / 100, "rt": score.groups["eye_tracking"] / 100}
@@ -90,28 +129,30 @@ def _fractions(task: str, score: TaskScore) -> dict[str, float] | None:
     return {group: value / 100 for group, value in groups.items()}
 
 
+_EWOK_PASSWORD = b"BabyLM2025"  # from the official pipeline's README
 _GATED = "get it with `urchin eval --download` after accepting the terms of ewok-core/ewok-core-1.0 on Hugging Face"
 _PIQA = {"global_piqa_parallel": 103, "global_piqa_nonparallel": 100}
 _ZERO_SHOT = (
     StrictRanking("blimp", "full_eval/blimp_filtered", _minimal_pairs, 59_875),
     StrictRanking("blimp_supplement", "full_eval/supplement_filtered", _minimal_pairs, 5_218),
     StrictRanking("ewok", "full_eval/ewok_filtered", _ewok, 7_618, remedy=_GATED),
-    StrictRanking("entity_tracking_filtered", "full_eval/entity_tracking", _entity_tracking, 6_780),
+    EntityTracking("entity_tracking_filtered", "full_eval/entity_tracking", _entity_tracking, 6_780),
     StrictRanking("comps", "full_eval/comps", _comps, 91_028),
     *(StrictRanking(name, f"full_eval/{name}", global_piqa, size, {"per_token": True}) for name, size in _PIQA.items()),
     Reading("reading", "full_eval/reading", file_names=["reading_data.csv"]),
 )
-_FAST_FOLDERS = {
-    "blimp": "blimp_fast",
-    "blimp_supplement": "supplement_fast",
-    "ewok": "ewok_fast",
-    "entity_tracking_filtered": "entity_tracking_fast",
-}
+_FAST = (
+    StrictRanking("blimp", "fast_eval/blimp_fast", _minimal_pairs, 13_400),
+    StrictRanking("blimp_supplement", "fast_eval/supplement_fast", _minimal_pairs, 250),
+    ZippedRanking("ewok", "fast_eval/ewok_fast", _ewok, 1100),
+    EntityTracking("entity_tracking_filtered", "fast_eval/entity_tracking_fast", _entity_tracking, 2238),
+    *(replace(task, folder=f"fast_eval/{task.name}") for task in _ZERO_SHOT if task.name in (*_PIQA, "reading")),
+)
 
 _NLP = ("blimp", "blimp_supplement", "ewok", "entity_tracking_filtered", "comps", "global_piqa", "glue")
 _HUMAN_LIKE = ("reading", "aoa")
 # The 2026 baselines and the leading entries (Qiushi-Engine, BabySteps SidBert), by words of official corpus.
-_BASELINES = {
+_BASELINES: dict[str, dict[str, float]] = {
     name: dict(zip(_NLP + _HUMAN_LIKE, scores, strict=True))
     for name, scores in {
         "GPT-2 10M": (65.23, 57.25, 50.63, 19.10, 51.81, 35.09, 63.80, 5.63, -12.15),
@@ -161,16 +202,8 @@ ZERO_SHOT = TrackSuite(
 )
 """The tasks that need neither checkpoints nor fine-tuning."""
 
-FAST = replace(
-    ZERO_SHOT,
-    tasks=[
-        replace(task, folder=f"fast_eval/{_FAST_FOLDERS.get(task.name, task.name)}")
-        for task in _ZERO_SHOT
-        if task.name != "comps"
-    ],
-    variant="fast",
-)
-"""The small suite that checkpoints are scored on."""
+FAST = replace(ZERO_SHOT, tasks=_FAST, baselines={}, variant="fast")
+"""The small suite that checkpoints are scored on. The published scores are not of this suite."""
 
 _AOA = Acquisition("aoa", "full_eval/aoa", file_names=["cdi_childes.json", "cdi_human.csv"])
 _GLUE = [FineTuningTask(name, partial(read_glue, name=name)) for name in GLUE_TASKS]

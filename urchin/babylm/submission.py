@@ -1,16 +1,15 @@
 """A run's stored results, its entry for a track's leaderboard, and what that entry lacks."""
 
+import json
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-import msgspec
-
 from urchin.babylm.multilingual import MULTILINGUAL
-from urchin.babylm.official import TrackSuite
+from urchin.babylm.official import TrackSuite, decoded
 from urchin.babylm.strict import STRICT
-from urchin.data.atomic import write_atomically
 from urchin.data.tracks import TRACKS
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
@@ -66,18 +65,29 @@ def write_submission(
     folder = suite.folder(root, None, mode)
     tasks = [task for task in suite.tasks if finetune or not isinstance(task, FineTuningTask)]
     scored = evaluate(lm, replace(suite, tasks=tasks), data, mode=mode, out=folder).details
-    final = suite.results({**suite.stored(ResultCache(folder, lm)), **scored}, lm)
-    checkpoints = [
-        evaluate(earlier(), fast, data, mode=mode, out=fast.folder(root, name, mode))
-        for name, earlier in lm.checkpoints.items()
-    ]
-    files = suite.collate(lm.run.path.name if lm.run else "model", final, checkpoints)
+    cache = ResultCache(folder, lm)
+    final = suite.results({**suite.stored(cache), **scored}, lm)
+    checkpoints = {}
+    for name, earlier in lm.checkpoints.items():
+        print(f"At {name}:", file=sys.stderr)
+        checkpoints[name] = evaluate(earlier(), fast, data, mode=mode, out=fast.folder(root, name, mode))
+    series = {name: checkpoints.get(name) for name in _milestones(lm)}
+    files = suite.collate(lm.run.path.name if lm.run else "model", final, series)
     for name, content in files.items():
-        write_atomically(folder / name, msgspec.json.encode(content))
-    lacking = [task.name for task in fast.tasks if any(each.scores[task.name].missing for each in checkpoints)]
-    gaps = [f"{_FAST_GAP} {', '.join(lacking)}: get them with --download."] if lacking else []
+        cache.save(name, json.dumps(content, default=decoded))  # with NaN, as the official scripts write it
+    lacking = [t.name for t in fast.tasks if any(each.scores[t.name].whole is None for each in checkpoints.values())]
+    gaps = [f"{_FAST_GAP} {', '.join(lacking)}, on the whole official data."] if lacking else []
+    refusals = (score.missing for each in checkpoints.values() for score in each.scores.values() if score.refused)
+    gaps += [f"At a checkpoint: {cause}." for cause in dict.fromkeys(refusals)]
     gaps += [] if checkpoints else ["The model has no chck_* checkpoints, so the submission has no fast scores."]
     return replace(final, remarks=(*final.remarks, *gaps), files=tuple(folder / name for name in files))
+
+
+def _milestones(lm: TextModel) -> list[str]:
+    """The checkpoints that the model's track asks for. Without a track, the shortest list that has all of its own."""
+    own = TRACKS.get(lm.run.summary().get("track") or "") if lm.run else None
+    covering = (track for track in TRACKS.values() if lm.checkpoints.keys() <= track.milestones.keys())
+    return list((own or next(covering, TRACKS["strict"])).milestones)
 
 
 def entry_problems(lm: TextModel, results: Results) -> Iterator[str]:
@@ -93,7 +103,8 @@ def entry_problems(lm: TextModel, results: Results) -> Iterator[str]:
     for earlier, later in pairwise(weights):
         if weights[earlier] == weights[later]:
             yield f"Checkpoints: {earlier} and {later} have the same weights."
-    for task, (score, _, _) in results.details.items():
+    for task in results.details:
+        score = results.scores[task]
         if score.score is None:
             yield f"{task} is missing: {score.missing}."
         elif score.partial:

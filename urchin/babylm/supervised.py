@@ -1,17 +1,22 @@
 """The Multilingual track's eight fine-tuning tasks, and part-of-speech tagging."""
 
 import dataclasses
-import random
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from urchin.data.text_files import read_lines
+from urchin.dynamics import Mode
 from urchin.errors import UrchinError
+from urchin.evaluation.cache import ResultCache, digest
 from urchin.evaluation.finetuning.labelled import read_official
+from urchin.evaluation.finetuning.official import FineTuningTask
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
-from urchin.evaluation.scores import MissingError
+from urchin.evaluation.scores import MissingError, ScoredItems
+from urchin.runs.text_model import TextModel
 
 PROTOCOL = Protocol(
     head="linear",
@@ -20,6 +25,7 @@ PROTOCOL = Protocol(
     weight_decay=0.0,
     clip=1.0,
     patience=3,
+    keep="last",
     batch_size=64,
     length=128,
     seed=12,
@@ -30,28 +36,24 @@ _EVERYWHERE = {"arc": 1927, "belebele": 720, "bmlama": 4848, "mnli": 7107, "sib2
 TRAINING_ROWS = {
     f"{task}_{language}": rows for task, rows in _EVERYWHERE.items() for language in ("en", "nl", "zh")
 } | {"xnli_en": 8000, "xnli_zh": 8000, "include_nl": 460, "include_zh": 468}
-FINE_TUNED = (*TRAINING_ROWS, "pos")
-"""One model each. The tagger serves all three languages."""
-
 TREEBANKS = {"en": "en_ewt", "nl": "nl_alpino", "zh": "zh_gsdsimp"}
+_REMEDY = "get it with `urchin multilingual eval --download`"
 _SENTENCES = 4000
 _VALIDATION_BATCH = 8
 
 
 def read_supervised(data: Path, name: str) -> Task:
-    """One of `FINE_TUNED`, from the folder that holds `multilingual/`.
+    """One of `TRAINING_ROWS`, or `pos`, from the folder that holds `multilingual/`.
 
     Raises:
         MissingError: Its files are absent.
     """
     if name == "pos":
-        return _read_tagging(data / "multilingual" / "ud")
+        return _read_tagging(data)[0]
     kind, language = name.split("_")
     texts = ("premise", "hypothesis") if kind in ("mnli", "xnli") else ("sentence",)
     stem = data / "multilingual" / "finetune" / "data" / "multilingual" / language / kind / name
-    task = read_official(
-        name, stem, texts, PROTOCOL, TRAINING_ROWS[name], "get it from babylm-org/babylm-eval on GitHub"
-    )
+    task = read_official(name, stem, texts, PROTOCOL, TRAINING_ROWS[name], _REMEDY)
     # The official script drops the last partial batch in validation too.
     whole = len(task.valid) - len(task.valid) % _VALIDATION_BATCH
     return dataclasses.replace(task, valid=task.valid[:whole] or task.valid)
@@ -74,18 +76,52 @@ def read_conllu(path: Path, group: str = "") -> Iterator[Example]:
             words.append((cells[1], cells[3]))
 
 
-def _read_tagging(folder: Path) -> Task:
-    train, valid, absent = [], [], []
+class Tagging(FineTuningTask):
+    """One tagger for all three languages. Its stored predictions are each language's tags for a third, test part."""
+
+    def run(self, lm: TextModel, data: Path, mode: Mode, cache: ResultCache | None) -> ScoredItems:
+        from urchin.evaluation.finetuning.store import load_finetuned
+
+        scored = super().run(lm, data, mode, cache)
+        if cache is None:
+            return ScoredItems(scored.score)
+        test, predictions = _read_tagging(data)[1], {}
+        tags = load_finetuned(lm, self.name, cache.root / "finetuned").tag([example.parts for example in test], mode)
+        for example, sentence in zip(test, tags, strict=True):
+            predictions.setdefault(example.group, []).append(" ".join(sentence))
+        scored = ScoredItems(scored.score, predictions=predictions)
+        cache.write(self.name, digest(mode), scored)
+        return scored
+
+    def stored(self, cache: ResultCache) -> ScoredItems | None:
+        tuned, tagged = super().stored(cache), cache.read(self.name)
+        return tuned and (tagged if tagged and tagged.score == tuned.score else ScoredItems(tuned.score))
+
+
+def split_treebank(sentences: int) -> list[np.ndarray]:
+    """The indices to train, validate and test on, drawn as the official script's calls of `datasets` draw them."""
+
+    def shuffled(indices: np.ndarray) -> np.ndarray:
+        return np.random.default_rng(42).permutation(indices)
+
+    kept = shuffled(shuffled(np.arange(sentences))[:_SENTENCES])
+    held_out, train = np.split(kept, [math.ceil(0.2 * len(kept))])
+    test, valid = np.split(shuffled(held_out), [math.ceil(len(held_out) / 2)])
+    return [train, valid, test]
+
+
+def _read_tagging(data: Path) -> tuple[Task, list[Example]]:
+    folder, parts, notes = data / "multilingual" / "ud", ([], [], []), []
     for language, treebank in TREEBANKS.items():
         paths = [folder / f"{treebank}-ud-{part}.conllu" for part in ("train", "dev", "test")]
-        absent += [path.name for path in paths if not path.is_file()]
         sentences = [sentence for path in paths if path.is_file() for sentence in read_conllu(path, language)]
         if not sentences:
-            raise MissingError(f"no {treebank}-ud-*.conllu in {folder}: get them from universaldependencies.org")
-        random.Random(42).shuffle(sentences)
-        size = min(len(sentences), _SENTENCES)
-        train += sentences[: size * 8 // 10]
-        valid += sentences[size * 8 // 10 : size * 9 // 10]
-    notes = (f"Made without {', '.join(absent)}.",) if absent else ()
-    protocol = msgspec.structs.replace(PROTOCOL, head="tagger")
-    return Task("pos", train, valid, protocol, notes, partial=bool(absent), official=True)
+            raise MissingError(f"no {treebank}-ud-*.conllu in {folder}: {_REMEDY}")
+        if absent := [path.name for path in paths if not path.is_file()]:
+            notes.append(f"Made without {', '.join(absent)}.")
+        elif len(sentences) < _SENTENCES:
+            notes.append(f"{treebank} has {len(sentences):,} sentences, where the official task takes {_SENTENCES:,}.")
+        for part, indices in zip(parts, split_treebank(len(sentences)), strict=True):
+            part += [sentences[index] for index in indices]
+    (train, valid, test), protocol = parts, msgspec.structs.replace(PROTOCOL, head="tagger")
+    return Task("pos", train, valid, protocol, tuple(notes), partial=bool(notes), official=True), test

@@ -18,9 +18,10 @@ import msgspec
 import numpy as np
 
 from urchin.data.atomic import write_atomically
-from urchin.data.csv_writing import write_csv
+from urchin.data.csv_writing import csv_text
+from urchin.data.outputs import check_output, check_writable, write_output
+from urchin.errors import UrchinError
 from urchin.evaluation.scores import ScoredItems, TaskScore
-from urchin.runs.files import write_json
 from urchin.runs.folder import Run
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
@@ -53,31 +54,57 @@ class ResultCache:
 
     def read(self, task: str, inputs: str | None = None) -> ScoredItems | None:
         """The task's result if it came from these weights and, where a digest is given, this model and `inputs`."""
-        record_file, items, predictions = self._files(task)
-        try:
-            record = msgspec.json.decode(record_file.read_bytes(), type=_Record)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None  # scoring again mends it
+        if (record := self._record(task)) is None:
+            return None
+        _, items, predictions = self._files(task)
         if inputs is None:
             # Release 0.1.0 named the weights by their file.
             valid = record.weights == self._weights or (self.own_run and record.weights == digest(self.own_run.weights))
         else:
             valid = record.inputs == digest(self._model, inputs) and items.exists() and predictions.exists()
         entry = msgspec.Raw(predictions.read_bytes()) if valid and predictions.exists() else None
-        return ScoredItems(record.score, predictions=entry) if valid else None
+        return ScoredItems(record.score, items, entry) if valid else None
+
+    def check(self, task: str, inputs: str | None) -> None:
+        """Refuse, before the work starts, what `write` would."""
+        record_file, items, predictions = self._files(task)
+        check_writable(self.folder)
+        for path in () if self._in_run else [items] if inputs is None else [record_file, items, predictions]:
+            check_output(path)
 
     def write(self, task: str, inputs: str | None, scored: ScoredItems) -> None:
         """Store the table of items and, with a digest of the `inputs`, all that `read` returns."""
         record_file, items, predictions = self._files(task)
+        if self._record(task):
+            record_file.unlink()  # it vouches for the other two, so it is written last
+        if isinstance(scored.items, Path):
+            self.save(items.name, scored.items.read_bytes())
+        elif scored.items or inputs is not None:
+            self.save(items.name, csv_text(list(scored.items), zip(*scored.items.values(), strict=True)))
         if inputs is not None:
-            record_file.unlink(missing_ok=True)  # it vouches for the other two, so it is written last
-        write_csv(items, list(scored.items), zip(*scored.items.values(), strict=True))
-        if inputs is not None:
-            write_atomically(predictions, msgspec.json.encode(scored.predictions))
-            write_json(record_file, _Record(self._weights, digest(self._model, inputs), scored.score))
+            self.save(predictions.name, msgspec.json.encode(scored.predictions))
+            record = _Record(self._weights, digest(self._model, inputs), scored.score)
+            self.save(record_file.name, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+    def save(self, name: str, content: bytes | str) -> None:
+        """Write a file in the folder. Outside a run's own `evaluation/`, it replaces only what urchin wrote."""
+        (write_atomically if self._in_run else write_output)(self.folder / name, content)
 
     def _files(self, task: str) -> list[Path]:
+        if not re.fullmatch(r"\w[\w.\- ]*", task):
+            raise UrchinError(f"{task!r} cannot name a task's files. Use letters, digits, hyphens and underscores.")
         return [self.folder / f"{task}{kind}" for kind in (".json", ".csv", ".predictions.json")]
+
+    def _record(self, task: str) -> _Record | None:
+        try:
+            return msgspec.json.decode(self._files(task)[0].read_bytes(), type=_Record)
+        except (OSError, msgspec.DecodeError):
+            return None  # scoring again mends it
+
+    @cached_property
+    def _in_run(self) -> bool:
+        folder = self.folder.resolve()
+        return any(up.name == "evaluation" and (up.parent / "run.json").is_file() for up in (folder, *folder.parents))
 
     @cached_property
     def _weights(self) -> str:

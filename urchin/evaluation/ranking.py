@@ -3,10 +3,9 @@
 import bisect
 import dataclasses
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -56,7 +55,9 @@ class RankingTask(EvalTask):
             earns nothing (`"wrong"`).
         boundary: Score the tokens that end after the context's last character (`"characters"`, the Strict tracks), or
             those beyond the number that the context has when encoded alone (`"tokens"`, the Multilingual track).
-        prepare: Gives the form in which a text is scored. Results keep the form that the item has.
+        phenomena: The linguistic phenomenon that each group tests.
+        nested: Weigh every phenomenon alike, and the groups alike within it.
+        prepare: Applied to each context and completion before it is encoded. Results keep the text as it was given.
     """
 
     name: str
@@ -65,6 +66,8 @@ class RankingTask(EvalTask):
     pooled: bool = False
     ties: Literal["share", "first", "wrong"] = "share"
     boundary: Literal["characters", "tokens"] = "characters"
+    phenomena: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    nested: bool = False
     prepare: Callable[[str], str] | None = None
     lists_groups = True
 
@@ -118,10 +121,35 @@ class Ranking:
         return 100 * float(np.average(self.credit, weights=self._weights()))
 
     @property
+    def phenomena(self) -> dict[str, float]:
+        """Each phenomenon's accuracy, in percent, weighted as `score` is."""
+        tested = np.array([self.task.phenomena.get(item.group, "") for item in self.task.items])
+        credit, weights = self.credit, self._weights()
+        members = {name: tested == name for name in sorted(set(tested.tolist()) - {""})}
+        return {name: 100 * float(np.average(credit[own], weights=weights[own])) for name, own in members.items()}
+
+    @property
+    def unit(self) -> Literal["items", "groups"]:
+        """What was sampled. Items of one group, such as a BLiMP paradigm, come from one template and fail together."""
+        return "groups" if 1 < len(self._grouping()[0]) < len(self.scores) else "items"
+
+    @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for `score` over samples of items, at Kish's effective number of them."""
-        weights, share = self._weights(), self.score / 100
-        spread = NormalDist().inv_cdf(0.975) ** 2 * float(np.square(weights).sum() / weights.sum() ** 2)
+        """Wilson's 95% interval for `score`, over samples of its `unit`.
+
+        Over groups, the number of items is that of as many independent ones as would give the variance seen between
+        the groups, and never more than there are. The quantile is then Student's (Korn and Graubard 1998).
+        """
+        from scipy.special import ndtri, stdtrit
+
+        weights, share = self._weights() / self._weights().sum(), self.score / 100
+        per_item, quantile = np.square(weights).sum(), ndtri(0.975)
+        if self.unit == "groups":
+            residuals = np.bincount(self._grouping()[1], weights * (self.credit - share))
+            variance = np.square(residuals).sum() * len(residuals) / (len(residuals) - 1)
+            per_item = max(per_item, variance / (share * (1 - share)) if 0 < share < 1 else 0)
+            quantile = stdtrit(len(residuals) - 1, 0.975)
+        spread = float(quantile**2 * per_item)
         centre, radius = share + spread / 2, (spread * share * (1 - share) + spread**2 / 4) ** 0.5
         return 100 * max(centre - radius, 0) / (1 + spread), 100 * min((centre + radius) / (1 + spread), 1.0)
 
@@ -141,15 +169,19 @@ class Ranking:
             **{f"log_probability_{index}": scores for index, scores in enumerate(self.scores.T.tolist())},
             **{f"text_{index}": column for index, column in enumerate(texts)},
         }
-        return ScoredItems(
-            TaskScore(self.score, self.groups, self.interval, notes=notes, statistics=statistics), columns
-        )
+        if self.task.phenomena:
+            columns["phenomenon"] = [self.task.phenomena.get(item.group) for item in items]
+        details = {"notes": notes, "statistics": statistics, "unit": self.unit, "phenomena": self.phenomena}
+        return ScoredItems(TaskScore(self.score, self.groups, self.interval, **details), columns)
 
     def _grouping(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.unique([item.group for item in self.task.items], return_inverse=True, return_counts=True)
 
     def _weights(self) -> np.ndarray:
-        _, members, sizes = self._grouping()
+        names, members, sizes = self._grouping()
+        if self.task.nested:
+            tested = [self.task.phenomena.get(name) for name in names.tolist()]
+            sizes = sizes * list(map(Counter(tested).get, tested))
         return np.ones(len(members)) if self.task.pooled else 1 / sizes[members]
 
 

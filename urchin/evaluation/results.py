@@ -4,12 +4,14 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
+from urchin.errors import UrchinError
 from urchin.evaluation.scores import ScoredItems, TaskScore
 
-_FINE_TUNED = (
-    "A fine-tuned score is the best epoch's, as in the URCHIN paper. `one label` is the best that a constant answer "
-    "scores."
+_FINE_TUNED = "`one label` is the best that a constant answer scores on a fine-tuned task."
+_GROUPED = (
+    "Where a task has groups, such as BLiMP's paradigms, its interval takes those as the sample, not their items."
 )
 
 
@@ -44,16 +46,32 @@ class Results:
         """What the table calls a task."""
         return self.titles.get(name, name)
 
+    def items(self, task: str) -> Any:
+        """A pandas table with a row for each of a task's items. A ranking's has their `group` and `credit`."""
+        import pandas as pd
+
+        items = self.details[task].items if task in self.details else None
+        if isinstance(items, Path) and items.is_file() and items.read_bytes().strip():
+            return pd.read_csv(items, dtype={"group": str}, keep_default_na=False, na_values=[""])
+        if not (isinstance(items, Mapping) and items):
+            raise UrchinError(f"These results have no items of {task!r}. Score a task that has some, such as blimp.")
+        return pd.DataFrame(items)
+
+    def require_no_refusal(self) -> None:
+        """Raise the errors that kept any task from being scored. Absent data is no error."""
+        if causes := [f"{name}: {score.missing}." for name, score in self.scores.items() if score.refused]:
+            raise UrchinError("\n".join(causes))
+
     def rows(self) -> list[list[str]]:
         """The table's cells, header first. A column with nothing in it is left out."""
         rows = []
         for name, score in self.scores.items():
             theirs = {model: _cell(scores[name]) for model, scores in self.baselines.items() if name in scores}
-            groups = {group: TaskScore(value, {}, partial=score.partial) for group, value in score.groups.items()}
-            parts = score.variants | (groups if name in self.by_group else {})
+            listed = score.phenomena or (score.groups if name in self.by_group else {})
+            parts = score.variants | {key: TaskScore(value, {}, partial=score.partial) for key, value in listed.items()}
             rows.append(_row(self.title(name), score) | theirs)
             rows += [_row(f"  {self.title(title)}", part) for title, part in parts.items()]
-        columns = ["task", "this run", "95% interval", "best epoch", "one label", *self.baselines]
+        columns = ["task", "this run", "95% interval", "epoch kept", "one label", *self.baselines]
         header = [column for column in columns if any(column in row for row in rows)]
         return [header, *([row.get(column, "") for column in header] for row in rows)]
 
@@ -62,6 +80,8 @@ class Results:
         notes, missing, averages = list(self.remarks), defaultdict(list), []
         if any("best_epoch" in score.statistics for score in self.scores.values()):
             notes.append(_FINE_TUNED)
+        if any(score.unit == "groups" for score in self.scores.values()):
+            notes.append(_GROUPED)
         for name, score in self.scores.items():
             notes += [f"{self.title(name)}: {note}" for note in score.notes]
             for title, variant in score.variants.items():
@@ -100,7 +120,7 @@ def _row(title: str, score: TaskScore) -> dict[str, str]:
     if score.interval:
         row["95% interval"] = "{:.1f} to {:.1f}".format(*score.interval)
     if "best_epoch" in score.statistics:
-        row["best epoch"] = "{best_epoch:.0f} of {epochs:.0f}".format_map(score.statistics)
+        row["epoch kept"] = "{best_epoch:.0f} of {epochs:.0f}".format_map(score.statistics)
         row["one label"] = f"{score.statistics['constant']:.2f}"
     return row
 

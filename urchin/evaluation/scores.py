@@ -1,7 +1,9 @@
 """What every task reports."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -19,7 +21,10 @@ class TaskScore(msgspec.Struct, frozen=True, omit_defaults=True):
         score: In percent, or None if there is none.
         groups: The scores that it is the mean of.
         interval: The 95% confidence interval of a ranking task.
+        unit: What that interval takes as a sample. A test of a difference should sample the same.
+        phenomena: The mean of the groups that test each linguistic phenomenon.
         missing: Why there is no score, and how to get one.
+        refused: The cause is an error, such as a damaged file, rather than something absent.
         partial: The data is not the whole official set, so the score enters no average.
         notes: What a reader must know to trust the score.
         variants: Other measures on the same data, such as controls.
@@ -34,6 +39,9 @@ class TaskScore(msgspec.Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     variants: "dict[str, TaskScore]" = {}
     statistics: dict[str, float] = {}
+    unit: Literal["items", "groups"] | None = None
+    phenomena: dict[str, float] = {}
+    refused: bool = False
 
     @classmethod
     def absent(cls, reason: str) -> "TaskScore":
@@ -45,17 +53,23 @@ class TaskScore(msgspec.Struct, frozen=True, omit_defaults=True):
         """The score, unless it is partial."""
         return None if self.partial else self.score
 
-    def of_size(self, found: int, official: int | None) -> "TaskScore":
+    def of_size(self, found: int, official: int) -> "TaskScore":
         """Marked as partial unless `found` items are the `official` number."""
-        if official in (None, found):
+        if found == official:
             return self
-        note = f"{found:,} items, where the full official set has {official:,}."
+        note = f"{found:,} items, where the official set has {official:,}."
         return msgspec.structs.replace(self, partial=True, notes=(*self.notes, note))
 
 
 class ScoredItems(NamedTuple):
-    """A score, the columns of the table of items behind it, and the task's entry in a submission file."""
+    """What a task measured.
+
+    Args:
+        score: The result.
+        items: The columns of a table with a row for each item, or the CSV file that holds it.
+        predictions: The task's entry in a submission file.
+    """
 
     score: TaskScore
-    items: Mapping[str, Sequence[Any]] = {}
+    items: Mapping[str, Sequence[Any]] | Path = MappingProxyType({})
     predictions: Any = None

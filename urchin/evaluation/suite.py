@@ -35,6 +35,11 @@ class Suite:
     titles: Mapping[str, str] = dataclasses.field(default_factory=dict)
     folders: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        names = [*(task.name for task in self.tasks), *self.averages]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UrchinError(f"The suite has two tasks or averages named {repeated[0]!r}. Rename one.")
+
     def __getitem__(self, name: str) -> Any:
         """The task of this name."""
         (task,) = self.only(name).tasks
@@ -106,7 +111,9 @@ def evaluate(
     mode: Mode = Serial(),
     out: str | Path | None = None,
 ) -> Results:
-    """Score a model on a suite or on one task. A task that lacks its data is shown as missing.
+    """Score a model on a suite or on one task.
+
+    A task that lacks its data is shown as missing. So is one that ends in an error, if there are others to go on with.
 
     Args:
         lm: Any language model. It need not have been saved.
@@ -123,6 +130,10 @@ def evaluate(
             scored[task.name] = task.run(lm, folder, mode, cache)
         except MissingError as error:
             scored[task.name] = ScoredItems(TaskScore.absent(str(error)))
+        except UrchinError as error:
+            if len(suite.tasks) == 1:
+                raise
+            scored[task.name] = ScoredItems(TaskScore(None, {}, missing=str(error).rstrip("."), refused=True))
     return suite.results(scored, lm)
 
 

@@ -33,6 +33,8 @@ class EvalTask(abc.ABC):
         key = None if inputs is None else digest(mode, *inputs)
         if cache and key and (stored := cache.read(self.name, key)):
             return stored
+        if cache:
+            cache.check(self.name, key)
         print(f"Scoring {self.name}.", file=sys.stderr)
         scored = self.measure(lm, data, mode)
         if cache:

@@ -54,9 +54,9 @@ def evaluate_tasks(
     """
     lm, whole = load(run_path, checkpoint), FAST if fast else STRICT
     suite = whole.only(*tasks) if tasks else FAST if fast else ZERO_SHOT
-    folder = out or whole.folder(results_folder(lm), checkpoint, mode)
+    folder = out or (lm.run and whole.folder(results_folder(lm), checkpoint, mode))
     scored = evaluate(lm, suite, data_dir, mode=mode, out=folder).details
-    others = whole.stored(ResultCache(folder, lm)) if whole_table and not checkpoint else {}
+    others = whole.stored(ResultCache(Path(folder), lm)) if folder and whole_table and not checkpoint else {}
     return whole.results({**others, **scored}, lm)
 
 
@@ -71,8 +71,11 @@ def evaluate_pairs(
 ) -> Results:
     """Score the minimal pairs of `read_pairs`, and write a row for each to `pairs.csv` beside the other results."""
     task, lm = read_pairs(paths, first), load(run_path, checkpoint)
-    table = (out or STRICT.folder(results_folder(lm), checkpoint, mode)) / "pairs.csv"
+    suite = Suite([task], titles={"pairs": "Minimal pairs"})
+    if not (out or lm.run):
+        return evaluate(lm, suite, mode=mode)
+    table = Path(out or STRICT.folder(results_folder(lm), checkpoint, mode), "pairs.csv")
     if table.resolve() in [Path(path, name).resolve() for path in paths for name in ("", table.name)]:
         raise UrchinError(f"The results would be written among the pairs, as {table}. Choose another --out.")
-    results = evaluate(lm, Suite([task], titles={"pairs": "Minimal pairs"}), mode=mode, out=table.parent)
+    results = evaluate(lm, suite, mode=mode, out=table.parent)
     return replace(results, remarks=(f"Each pair has a row in {table}.",))

@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from urchin.babylm.submission import track_suite, write_submission
-from urchin.data.atomic import write_atomically
-from urchin.data.outputs import check_folder
+from urchin.data.outputs import check_folder, write_output
 from urchin.errors import UrchinError
 from urchin.evaluation.cache import weights_digest
 from urchin.evaluation.results import Results
@@ -32,9 +31,9 @@ def gather_entry(lm: TextModel, data: Path, out: Path, *, finetune: bool = True)
     whole = all((folder / checkpoint / name).is_file() for checkpoint in ("", *lm.checkpoints) for name in FILES)
     if not whole or _all_weights(load(folder)) != _all_weights(lm):
         raise UrchinError(f"{folder} is not a whole export of this model. Choose a new folder with --out.")
-    results = write_submission(lm, suite, data, finetune=finetune)
+    results = write_submission(lm, suite, data, finetune=finetune, out=None if lm.run else out / "evaluation")
     for file in results.files:
-        write_atomically(out / file.name, file.read_bytes())
+        write_output(out / file.name, file.read_bytes())
     return replace(results, files=tuple(out / file.name for file in results.files))
 
 

@@ -48,10 +48,7 @@ def main(
     if data is None and (tasks or fast or download or not pairs):
         raise UrchinError("Name the folder that holds full_eval/ with --data DIR, or your own pairs with --pairs PATH.")
     if download and data:
-        failures = [f"{part}: {reason}" for part, reason in download_evaluation_data(data, ewok_words).items()]
-        if failures and run is None:
-            raise UrchinError("\n".join([f"{data} still lacks some data.", *failures]))
-        print("\n".join(failures) or f"The evaluation data is in {data}.", file=sys.stderr)
+        report_download(download_evaluation_data(data, ewok_words), data, fatal=run is None)
     if run is None:
         if download:
             return
@@ -64,3 +61,12 @@ def main(
         official = evaluate_tasks(run, data, chosen, fast=fast, whole_table=not tasks, **shared)
         results = official + results
     print_json(results.scores) if json else print(results)
+    results.require_no_refusal()
+
+
+def report_download(failures: dict[str, str], data: Path, fatal: bool) -> None:
+    """Say what the data folder still lacks."""
+    lines = [f"{part}: {reason}" for part, reason in failures.items()]
+    if lines and fatal:
+        raise UrchinError("\n".join([f"{data} still lacks some data.", *lines]))
+    print("\n".join(lines) or f"The evaluation data is in {data}.", file=sys.stderr)
