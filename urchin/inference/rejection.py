@@ -178,5 +178,5 @@ def _until_accepted(
         state, token, accepted = attempt(loop[1], uniforms[loop[0]])
         return loop[0] + 1, state, token.astype(jnp.int32), accepted
 
-    start = 0, state, jnp.int32(0), False
+    start = 0, state, jnp.int32(0), jnp.array(False)
     return lax.while_loop(lambda loop: ~loop[3] & (loop[0] < len(uniforms)), again, start)[2:]
