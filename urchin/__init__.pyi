@@ -1,5 +1,9 @@
 from . import babylm as babylm
+from .analysis.comparing import compare as compare
+from .analysis.interventions import clamp as clamp
+from .analysis.interventions import lesion as lesion
 from .analysis.plots import draw_raster as draw_raster
+from .analysis.recording import record as record
 from .analysis.report import write_report as write_report
 from .config import Config as Config
 from .data.corpus import open_corpus as open_corpus
@@ -8,6 +12,7 @@ from .data.tokenizer_training import train_tokenizer as train_tokenizer
 from .dynamics import Neuron as Neuron
 from .dynamics import NeuronConfig as NeuronConfig
 from .dynamics import Parallel as Parallel
+from .dynamics import Past as Past
 from .dynamics import Region as Region
 from .dynamics import RegionConfig as RegionConfig
 from .dynamics import Serial as Serial
@@ -15,6 +20,7 @@ from .dynamics import Synapse as Synapse
 from .dynamics import SynapseConfig as SynapseConfig
 from .dynamics import spike as spike
 from .errors import UrchinError as UrchinError
+from .evaluation.stimuli import read_stimuli as read_stimuli
 from .evaluation.suite import evaluate as evaluate
 from .experiments.language import hold_out as hold_out
 from .experiments.language import pretrain as pretrain

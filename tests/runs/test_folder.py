@@ -10,12 +10,12 @@ from urchin.config import convert
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.data.tracks import TRACKS
-from urchin.experiments.language import Request, plan_training
+from urchin.experiments.language import plan_training
+from urchin.experiments.request import Request
 from urchin.models import ModelConfig
 from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.classifier import load_classifier
-from urchin.runs.folder import FORMAT, Run
-from urchin.runs.language import read_description, token_counts
+from urchin.runs.folder import Run
 from urchin.runs.weights import named_arrays
 
 STORED = Path(__file__).with_name("stored")
@@ -31,9 +31,8 @@ def edit(path, change):
     path.write_text(json.dumps(record))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_run_stored_by_each_format_opens_whole(version):
-    folder = STORED / f"format-{version}"
+def test_a_run_of_format_1_opens_whole():
+    folder = STORED / "format-1"
     expected = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
     run = Run.open(folder)
     assert run.config(Request).settings.model.region.neurons == 8
@@ -44,13 +43,12 @@ def test_a_run_stored_by_each_format_opens_whole(version):
         assert trained.surprisal(expected["text"]).bits.sum() == pytest.approx(bits, rel=1e-5)
 
     settings, last = run.config(Request).settings, run.checkpoint(run.resumable()[-1])
-    start, _, steps = plan_training(settings, read_description(run)[0], token_counts(run))
+    start, _, steps = plan_training(settings, trained.config, trained.token_counts)
     assert load_checkpoint(last, jax.eval_shape(start)).step == steps  # so it could be resumed
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_classifier_stored_by_each_format_opens(version):
-    folder = STORED / f"classifier-{version}"
+def test_a_classifier_of_format_1_opens():
+    folder = STORED / "classifier-1"
     expected = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
     found = load_classifier(folder).probabilities([expected["series"]])[0]
     assert found.tolist() == pytest.approx(expected["probabilities"], rel=1e-5)

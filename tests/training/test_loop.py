@@ -15,6 +15,7 @@ from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tracks import Track
 from urchin.errors import DivergedError
+from urchin.experiments.language import STRETCH
 from urchin.models import FlagshipConfig, count
 from urchin.runs.checkpoints import load_checkpoint
 from urchin.runs.folder import Run
@@ -46,10 +47,12 @@ def test_training_learns_and_reports_exact_losses(finished_run):
 
 
 def test_the_logged_loss_is_exact_though_the_sampled_one_trained(finished_run, english_file, tiny_config):
-    trained, row = urchin.load(finished_run), Run.open(finished_run).metrics()[-1]
-    stream = tokenize(urchin.open_corpus(english_file).split_dev()[0], trained.tokenizer)
-    batch, model = batches(stream, 8, 32, tiny_config.seed)[row["step"]], trained.model
-    features = jax.vmap(lambda tokens, reset: model(model.rest(), tokens, None, reset)[1])(batch.tokens, batch.reset)
+    trained, run = urchin.load(finished_run), Run.open(finished_run)
+    stream, row = tokenize(urchin.open_corpus(english_file).split_dev()[0], trained.tokenizer), run.metrics()[-1]
+    batch, model = batches(stream, 8, 32, tiny_config.seed, stretch=STRETCH // 32)[row["step"]], trained.model
+    like = jax.eval_shape(jax.vmap(lambda _: model.rest()), batch.tokens)
+    states = load_checkpoint(run.checkpoint(run.resumable()[-1]), like, "carry.")
+    features = jax.vmap(lambda state, *row: model(state, row[0], None, row[1])[1])(states, batch.tokens, batch.reset)
     losses = optax.softmax_cross_entropy_with_integer_labels(model.head(features), batch.targets)
     assert row["loss"] == pytest.approx(np.average(losses, weights=batch.weight), rel=1e-5)
 
