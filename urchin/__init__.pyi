@@ -20,8 +20,11 @@ from .dynamics import Synapse as Synapse
 from .dynamics import SynapseConfig as SynapseConfig
 from .dynamics import spike as spike
 from .errors import UrchinError as UrchinError
+from .evaluation.finetuning.training import finetune as finetune
 from .evaluation.stimuli import read_stimuli as read_stimuli
+from .evaluation.suite import Suite as Suite
 from .evaluation.suite import evaluate as evaluate
+from .evaluation.tasks import EvalTask as EvalTask
 from .experiments.language import hold_out as hold_out
 from .experiments.language import pretrain as pretrain
 from .experiments.language import train_language_model as train_language_model

@@ -126,3 +126,10 @@ def test_a_seed_decides_the_text(trained):
 def test_nonsense_sampling_options_are_refused(trained, option):
     with pytest.raises(urchin.UrchinError, match="must be"):
         trained.generate(**option)
+
+
+def test_a_prompts_last_space_begins_the_next_word(finished_run):
+    lm = urchin.load(finished_run)
+    greedy = lm.generate("of", 5, temperature=0)
+    assert greedy.startswith(" ")
+    assert lm.generate("of ", 5, temperature=0) == greedy[1:]

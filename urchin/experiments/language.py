@@ -122,6 +122,8 @@ def train_language_model(
         config, tokenizer = continuing(config, tokenizer, init_from)
     asked, (begun, version) = config, begun_in(out) or (None, FORMAT)
     train, dev, notes = _keep_apart(train, dev, track, keep_repeats=version == 1)
+    if version > 1 and getattr(config.model, "precision", None) == "bfloat16":  # it rounds in training alone
+        config = config.with_settings({"model.precision": "float32", "objective.products": "bfloat16"})
     if begun is not None:
         config = as_begun(config, begun.settings, version)
     shapes = eqx.filter_eval_shape(config.model.build, jax.random.key(0))

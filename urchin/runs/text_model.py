@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee, zip_longest
 from typing import NamedTuple
@@ -91,10 +92,8 @@ class TextModel:
         if self.config is None:
             raise UrchinError("A stored model names its architecture: give this TextModel the `config` that builds it.")
         built = eqx.filter_eval_shape(self.config.with_settings({}).build, jax.random.key(0))
-        forms = (
-            eqx.tree_pformat(eqx.filter_eval_shape(lambda each: each, each), struct_as_array=True).splitlines()
-            for each in (self.model, built)
-        )
+        shapes = eqx.filter_eval_shape(lambda: self.model), built
+        forms = (eqx.tree_pformat(each, struct_as_array=True).splitlines() for each in shapes)
         if unlike := [(own, other) for own, other in zip_longest(*forms, fillvalue="") if own != other]:
             raise UrchinError(
                 f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0].strip()}` in place "
@@ -160,8 +159,13 @@ class TextModel:
         self, prompt: str = "", tokens: int = 100, sampling: Sampling = Sampling(), seed: int = 0
     ) -> Iterator[str]:
         """`generate`, a few words at a time."""
-        ids = [self.tokenizer.separator, *self.tokenizer.encode(prompt)]
-        return self.tokenizer.decode_stream(generate(self.model, ids, tokens, jax.random.key(seed), sampling), ids)
+        # A word's token holds the space before it, so a prompt's last space is left for the first new token.
+        tokenizer, spaced = self.tokenizer, bool(re.search(r"\S \Z", prompt))
+        first = [token for token, piece in enumerate(tokenizer.pieces()) if piece[:1] == b" "] if spaced else []
+        ids = [tokenizer.separator, *tokenizer.encode(prompt[:-1] if first else prompt)]
+        texts = tokenizer.decode_stream(generate(self.model, ids, tokens, jax.random.key(seed), sampling, first), ids)
+        yield next(texts, "").removeprefix(" " if first else "")
+        yield from texts
 
     def _surprisals(self, parts: Iterable[list[int]], mode: Mode) -> Iterator[Surprisal]:
         def pieces() -> Iterator[Piece]:
