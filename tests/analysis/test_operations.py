@@ -66,3 +66,8 @@ def test_matmuls_are_found_inside_scans_and_calls_and_binary_weights_are_not_spi
 def test_a_matmul_that_cannot_be_counted_is_refused_and_not_left_out():
     with pytest.raises(UrchinError, match="inside cond"):
         count_matmuls(lambda x: jax.lax.cond(x[0] > 0, lambda: x @ x, x.sum), jnp.ones(3))
+
+
+def test_a_complex_multiplication_is_four_real_ones_and_no_spike():
+    (matmul,) = count_matmuls(lambda x: x @ jnp.full((2, 3), 1 + 2j), jnp.array([1j, 0]))[1]
+    assert (matmul.dense, int(matmul.effective), bool(matmul.binary)) == (24, 12, False)

@@ -40,6 +40,12 @@ def test_time_constants_come_from_the_decays_that_the_neuron_uses():
     np.testing.assert_allclose(constants["res"], -1 / np.log(0.3), rtol=1e-4)
 
 
+def test_a_threshold_is_shown_only_where_the_spikes_bear_it_out():
+    recorded = read(clamp(build(), 0, firing=True, voltage=-9.0)).regions[0]
+    assert np.isnan(recorded.threshold[0])
+    np.testing.assert_array_equal(recorded.threshold[1:], build().region.neuron.threshold[1:])
+
+
 def test_the_first_sweep_that_changes_nothing_is_the_count_that_activity_reports():
     flips = record_settling(TextModel(build(), tokenizer()), TEXT, sweeps=64)[0]
     (activity,) = measure_activity(build(), np.array([[tokenizer().separator, *tokenizer().encode(TEXT)]]))
@@ -100,5 +106,5 @@ def test_a_text_model_is_lesioned_whole_and_keeps_its_neurons_further_outputs(tm
     assert lm.config is None
     assert not recorded.voltage[:, :2].any() and recorded.voltage[:, 2:].any()
     assert list(recorded.outputs) == ["gate"]
-    draw_raster(lm, TEXT, tmp_path / "raster.png")
+    draw_raster(lm, "the cat", tmp_path / "raster.png")
     assert (tmp_path / "raster.png").read_bytes().startswith(b"\x89PNG")

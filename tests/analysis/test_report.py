@@ -1,10 +1,8 @@
-import base64
 import json
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 
+from tests.analysis.pages import Parsed
 from tests.analysis.untrained import SPIKING, TEXT, Settings, build, make_run, tokenizer
 from urchin.analysis.report import write_report
 from urchin.cli import main
@@ -14,22 +12,6 @@ from urchin.runs.folder import Run
 from urchin.runs.text_model import TextModel
 
 AWKWARD = '<script>alert("&amp;")</script> $x^$ \x01 我们去公园'
-
-
-class Parsed(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.drawings = set(), "", []
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        if source := dict(attributes).get("src"):
-            svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"), validate=True)
-            self.drawings.append(" ".join(ElementTree.fromstring(svg).itertext()))
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_the_page_shows_every_part_and_keeps_text_as_text(tmp_path, capsys):
@@ -48,6 +30,7 @@ def test_the_page_shows_every_part_and_keeps_text_as_text(tmp_path, capsys):
         assert expected in page.text
     for expected in ("loss", "inhibitory", "$", "我", "time constant", "from neuron", "spikes changed"):
         assert any(expected in drawing for drawing in page.drawings)
+    assert page.text.index(AWKWARD) < page.text.index("Counted on") < page.text.index("3.25")
     assert json.loads(capsys.readouterr().out)["operations"]["dense"] == 3100
 
 
@@ -59,6 +42,17 @@ def test_other_architectures_get_the_parts_that_they_have(tmp_path, config, draw
     page = Parsed(write_report(make_run(tmp_path, config)))
     assert len(page.drawings) == drawings
     assert "Cost of a token" in page.text
+
+
+def test_a_runs_own_page_opens_with_its_dev_loss_and_reads_its_dev_text(tmp_path):
+    run = make_run(tmp_path, dev_sample="she said that", dev_nats_per_token=3.0)
+    rows = [{"step": n, "tokens": 1000 * n, "loss": 5 - n, "dev_loss": dev} for n, dev in enumerate([4, 2.5, 3])]
+    run.write_metrics(rows)
+    (tmp_path / "report.html").write_text("as an earlier release wrote it")
+    page = Parsed(write_report(run))
+    places = [page.text.index(part) for part in ("20.09", "lowest, 2.50, after 1,000", "she said that", "Settings")]
+    assert places == sorted(places)
+    assert "dev text" in page.drawings[0]
 
 
 def test_a_model_that_was_never_saved_gets_a_page(tmp_path):
@@ -80,7 +74,7 @@ def test_a_run_that_is_no_language_model_gets_its_summary_and_curves(tmp_path):
     ("options", "message"),
     [
         ([], "--html FILE"),
-        (["--html", "run.json"], "is not a page"),
+        (["--html", "run.json"], "did not write it"),
         (["--html", "page.html", "--text", "龙" * 2000], "up to 4,096"),
         (["--json", "--text", "龙" * 2000], "up to 4,096"),
         (["--json", "--text", ""], "empty"),
