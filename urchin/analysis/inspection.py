@@ -112,11 +112,12 @@ def _drawn_regions(recording: Recording) -> list[int]:
 
 def _add_spikes(page: Page, recording: Recording, region: int) -> None:
     shown, count = len(recording.labels[plots.TOKENS]), len(recording.regions)
+    stated = np.isfinite(recording.regions[region].threshold).any()
     caption = (
         ("Spikes" if count == 1 else f"Spikes of region {region} (of {count}, counted from 0)")
         + (f" over the first {shown} tokens" if shown < len(recording.labels) else "")
-        + ", and the voltages of the liveliest neurons. A dot is a spike, and a dashed line the threshold. Where the "
-        "neuron does not state its threshold, a grey band shows where it lies."
+        + ", and the voltages of the liveliest neurons, with a dot at each spike. "
+        + ("A dashed line is the threshold." if stated else "The threshold lies in the grey band, where there is one.")
     )
     with page.figure(caption, 10, 6.5) as figure:
         above, below = figure.subplots(2)

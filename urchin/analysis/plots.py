@@ -81,6 +81,8 @@ def plot_raster(axes: Axes, recording: Recording, region: int = 0, tokens: slice
     for _, colour, members in _populations(recorded):
         image[fired & members[:, None]] = to_rgb(colour)
     axes.imshow(image, aspect="auto", interpolation="none")
+    if fired.shape[1] <= TOKENS.stop:  # Without gaps, spikes at consecutive tokens would look like one.
+        axes.vlines(np.arange(1, fired.shape[1]) - 0.5, -0.5, len(fired) - 0.5, "white", linewidth=2)
     axes.set_ylabel("neuron")
     handles = [Patch(color=colour, label=name) for name, colour, _ in _populations(recorded)]
     axes.legend(handles=handles, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
@@ -192,7 +194,8 @@ def _populations(region: RegionRecording) -> list[tuple[str, str, np.ndarray]]:
 def _label_tokens(axes: Axes, labels: list[str]) -> None:
     # Plain text, because a tick costs several times as much to draw, and would read $...$ as mathematics.
     axes.set(xlim=(-0.5, len(labels) - 0.5), xticks=[])
-    across = len(labels) * (max(map(len, labels), default=0) + 1) <= 10 * axes.figure.bbox.width / axes.figure.dpi
+    room = 15 * axes.bbox.width / axes.figure.dpi / max(len(labels), 1)  # characters that fit in a column
+    across = all(len(label.strip()) <= room for label in labels)
     for position, label in enumerate(labels):
         shown = "".join(c for c in label.replace("\n", "↵") if unicodedata.category(c) not in ("Cc", "Cn")).strip()
         upright = len(shown) == 1 or all(unicodedata.east_asian_width(c) in "WF" for c in shown)

@@ -165,6 +165,8 @@ def _add_training(page: Page, metrics: list[dict[str, Any]], summary: Mapping[st
     }
     page.heading("Training" if summary else "Training of the whole run")
     page.headline({name: value for name, value in figures.items() if value is not None})
+    for note in summary.get("notes", ()):
+        page.paragraph(note)
     if not summary.get("lossless_tokenizer", True):
         page.paragraph("The tokenizer alters some text, which flatters bits per byte.")
     if rows := learning_rows(metrics, summary):
