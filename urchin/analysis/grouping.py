@@ -15,7 +15,7 @@ from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
 
 Source = TextModel | str | Path
-_SEED = r"([\W_]+(seed|s))?[\W_]*$"
+_SEED = r"([-_./\\ ]+(seed|s))?[-_./\\ =]*$"
 
 
 class Member(NamedTuple):

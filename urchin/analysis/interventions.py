@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
@@ -74,6 +75,8 @@ def clamp(
     chosen = model.regions[region]
     if sum(other.neuron is chosen.neuron for other in model.regions) > 1:
         raise UrchinError(f"Region {region} cannot be clamped alone: this model's layers share one neuron module.")
+    if not any(node is chosen for node in jax.tree.leaves(model, is_leaf=lambda node: node is chosen)):
+        raise UrchinError(f"Region {region} cannot be clamped: `regions` must give the model's own field, not a copy.")
     size = chosen.rest().spikes.shape[-1]
     indices = _indices(neurons, size)
     wrapper = Clamped(
