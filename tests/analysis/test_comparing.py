@@ -106,6 +106,11 @@ def test_a_copy_of_a_run_is_no_second_seed(runs, tmp_path):
     assert "copy repeats" in comparison.notes[0]
 
 
+def test_one_seed_with_two_results_is_two_settings(runs, tmp_path):
+    save_weights(Run.open(seeded_run(tmp_path / "edited", 0, 1.0)).weights, build(SPIKING, 99))
+    assert [own.name for own in compare([runs[0], runs[2], tmp_path / "edited"]).settings] == ["slow", "edited"]
+
+
 def test_other_dev_texts_and_tokenizers_are_not_compared_until_one_text_is_given(runs, tmp_path):
     own = train_tokenizer(Corpus.from_texts([TEXT.upper()]), SPIKING.vocab_size)
     both = [runs[0], seeded_run(tmp_path / "other", 1, 1.0, dev_text="two", own_tokenizer=own)]

@@ -73,12 +73,13 @@ class Comparison(msgspec.Struct, frozen=True):
     titles: dict[str, str]
 
     def __str__(self) -> str:
-        tables = [self._score_rows(), self._difference_rows(), self._setting_rows()]
+        shared = [row for row in self._setting_rows() if "–" not in row.values()]  # The page has the rest.
+        tables = [self._score_rows(), self._difference_rows(), shared]
         return "\n\n".join([*(_aligned(rows) for rows in tables if rows), "\n".join(self.notes)]).rstrip()
 
     def write(self, path: str | Path) -> None:
         """Write the tables and the learning curves as one HTML page that needs no network."""
-        page = Page(" against ".join(setting.name for setting in self.settings))
+        page = Page(f"Comparing {', '.join(setting.name for setting in self.settings)}")
         page.heading("Scores")
         page.table(self._score_rows())
         if self.differences:

@@ -10,6 +10,7 @@ import msgspec
 
 from urchin.analysis.pages import flatten
 from urchin.analysis.report import final_run
+from urchin.evaluation.cache import weights_digest
 from urchin.runs.folder import Run
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
@@ -49,7 +50,7 @@ def group_seeds(
         groups: list[list[Member]] = []
         for number, source in enumerate(sources, 1):
             member = Member.of(source, f"model {number}")
-            alike = [group for group in groups if _same_setting(group[0], member)]
+            alike = [group for group in groups if all(_is_sibling(other, member) for other in group)]
             alike[0].append(member) if alike else groups.append([member])
         named = dict(zip(_names(groups), groups, strict=True))
     notes = []
@@ -57,17 +58,19 @@ def group_seeds(
         for member in group[1:]:
             first = next(other for other in group if other is member or _same_model(other, member))
             if first is not member:  # Counted twice, it would pass for a replication.
-                notes.append(f"{member.name} repeats the settings and seed of {first.name}, and was left out.")
+                notes.append(f"{member.name} repeats the model of {first.name}, and was left out.")
                 group[:] = [other for other in group if other is not member]
     return named, notes
 
 
-def _same_setting(one: Member, other: Member) -> bool:
-    return None not in (one.seed, other.seed) and one.settings == other.settings
+def _is_sibling(one: Member, other: Member) -> bool:
+    """One seed with two results shows a difference that the settings do not hold, such as an edit to a neuron."""
+    same_settings = None not in (one.seed, other.seed) and one.settings == other.settings
+    return same_settings and (one.seed != other.seed or _same_model(one, other))
 
 
 def _same_model(one: Member, other: Member) -> bool:
-    return one.lm.model is other.lm.model or (_same_setting(one, other) and one.seed == other.seed)
+    return one.seed == other.seed and weights_digest(one.lm) == weights_digest(other.lm)
 
 
 def _names(groups: list[list[Member]]) -> list[str]:
@@ -76,7 +79,7 @@ def _names(groups: list[list[Member]]) -> list[str]:
     start = _common_start([path for own in paths for path in own]).rfind(os.sep) + 1
     firsts = [own[0][start:] for own in paths]
     stems = [re.sub(_SEED, "", _common_start(own)[start:]) if own[1:] else own[0][start:] for own in paths]
-    for names in (stems, firsts):
+    for names in ([Path(stem).name for stem in stems], stems, firsts):
         if all(names) and len(set(names)) == len(names):
             return names
     return [f"{first} ({number})" for number, first in enumerate(firsts, 1)]
