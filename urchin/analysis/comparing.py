@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -92,7 +93,7 @@ def _remarks(results: Results, asked: bool) -> Iterator[str]:
     if asked and (missing := [results.title(name) for name, score in results.scores.items() if score.missing]):
         yield f"No score for {', '.join(missing)}. `urchin eval` says why."
     if partial := [results.title(name) for name, score in results.scores.items() if score.partial]:
-        yield f"Scored on less than the whole official set: {', '.join(partial)}."
+        yield f"Not scored on the whole official set: {', '.join(partial)}."
 
 
 def _dev_scores(member: Member, corpus: Corpus | None) -> dict[str, _Score]:
@@ -115,13 +116,20 @@ def _task_scores(results: Results) -> Iterator[tuple[str, _Score]]:
     for name, score in results.scores.items():
         if score.score is None:
             continue
+        found, items = _Score(score.score, results.title(name), sorted(score.groups)), pd.DataFrame()
         if score.interval is None:  # An average, or a task whose parts are no sample of anything.
-            yield name, _Score(score.score, results.title(name), list(score.groups))
+            yield name, found
             continue
-        items = results.items(name)
-        by_unit = pd.Series(score.groups) if score.unit == "groups" else 100 * items["credit"].astype(float)
-        basis = items[["group", "item"]].astype(str).to_numpy().tolist()
-        yield name, _Score(score.score, results.title(name), basis, score.unit or "", by_unit)
+        with suppress(UrchinError):  # Its table of items may have been deleted.
+            items = results.items(name)
+        # A stored table puts an apostrophe before what a spreadsheet would run.
+        texts = [items[column].fillna("").astype(str).str.lstrip("'") for column in items.filter(regex="^text_")]
+        found = found._replace(basis=(found.basis, hash(tuple(map(tuple, texts)))))
+        if score.unit != "items" and len(score.groups) > 1:  # Release 0.1.0 stored no unit.
+            found = found._replace(unit="groups", by_unit=pd.Series(score.groups))
+        elif "credit" in items:
+            found = found._replace(unit="items", by_unit=100 * pd.Series(items["credit"], dtype=float))
+        yield name, found
 
 
 def _comparable(scores: Sequence[_Score]) -> bool:
