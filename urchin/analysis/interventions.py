@@ -35,8 +35,8 @@ class Clamped(Neuron):
 
     @property
     def threshold(self) -> Any:
-        """For plots."""
-        return getattr(self.inner, "threshold", None)
+        """For plots. A held neuron has none."""
+        return jnp.where(self.held, jnp.nan, getattr(self.inner, "threshold", jnp.nan))
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Any:
         return self.inner.sensitivity(voltage)

@@ -160,7 +160,7 @@ def plot_time_constants(axes: Axes, recording: Recording, region: int = 0) -> No
 
 
 def plot_settling(axes: Axes, flips: Mapping[int, np.ndarray]) -> None:
-    """The result of `record_settling`. Where a line reaches zero, the parallel mode has the serial spikes."""
+    """The result of `record_settling`. Zero certifies the serial spikes, unless the neuron reads `past.previous`."""
     for region, counts in flips.items():
         axes.plot(np.arange(1, len(counts) + 1), counts, marker=".", label=f"region {region}", clip_on=False)
     axes.set_yscale("symlog", linthresh=1)

@@ -29,7 +29,7 @@ class RegionRecording:
     Args:
         spikes: 1 where a neuron fired.
         voltage: Each neuron's voltage.
-        threshold: The neuron's `threshold`, where its spikes show that the voltage fires there. Otherwise NaN.
+        threshold: The neuron's `threshold`, if the spikes and voltages agree with it. Otherwise NaN.
         variables: The state variables, by the names that the neuron and the synapse give them. They may be
             complex, or have further axes.
         outputs: Whatever else the neuron returned, by name.
@@ -110,11 +110,12 @@ def _recorded(region: Region, activity: Activity) -> RegionRecording:
 
 
 def _threshold(declared: object, spikes: np.ndarray, voltage: np.ndarray) -> np.ndarray:
-    """A field of that name may mean anything in a user's neuron, so it is believed only where every token agrees."""
+    """A field of that name may mean anything in a user's neuron, so it is believed only if every spike agrees."""
     if not eqx.is_array_like(declared) or np.shape(declared) not in ((), spikes.shape[1:]):  # pyright: ignore
         declared = np.nan
-    level = np.asarray(declared, float)
-    return np.where(np.where(spikes != 0, voltage >= level, voltage <= level).all(0), level, np.nan)
+    level, slack = np.broadcast_to(np.asarray(declared, float), spikes.shape[1:]), 1e-5
+    contradicted = np.where(spikes != 0, voltage < level - slack, voltage > level + slack).any()
+    return np.where(contradicted, np.nan, level)
 
 
 def _labels(tokenizer: Tokenizer, text: str, ids: list[int], ends: list[int]) -> list[str]:

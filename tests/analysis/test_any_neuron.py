@@ -1,0 +1,45 @@
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from tests.analysis.untrained import SPIKING, build, tokenizer
+from urchin.analysis import plots
+from urchin.analysis.interventions import lesion
+from urchin.analysis.operations import count_operations
+from urchin.analysis.recording import record
+from urchin.dynamics import Neuron, spike
+from urchin.runs.text_model import TextModel
+
+
+class Odd(Neuron):
+    """Its state is a matrix, a complex number and a nonlinear variable, and its `threshold` is not its voltage's."""
+
+    threshold: float = 7.0
+
+    def rest(self):
+        return {"memory": jnp.zeros((10, 2)), "z": jnp.zeros(10, jnp.complex64), "v": jnp.zeros(10)}
+
+    def __call__(self, past, current):
+        memory = past.memory(0.5, current[..., None] * jnp.array([1.0, -0.5]))
+        z = past.z(0.25j, current + 0j)
+        voltage = past.v(0, jnp.tanh(past.previous("v")) + memory.sum(-1) + z.imag)
+        return spike(voltage), voltage, {"phase": jnp.angle(z)}
+
+
+def test_a_users_neuron_is_recorded_lesioned_counted_and_drawn():
+    delayed = build(SPIKING.with_settings({"region.synapse.max_delay": 2}))
+    lm = lesion(TextModel(eqx.tree_at(lambda model: model.region.neuron, delayed, Odd()), tokenizer()), 0)
+    recording = record(lm, "the cat sat on the mat")
+    (recorded,), time = recording.regions, len(recording.tokens)
+    assert recorded.variables["memory"].shape == (time, 10, 2) and np.iscomplexobj(recorded.variables["z"])
+    assert list(recorded.outputs) == ["phase"]
+    constants = {name: values.mean() for name, values in recorded.time_constants.items()}
+    assert constants == pytest.approx({"memory": 1 / np.log(2), "z": 1 / np.log(4)})
+    assert recorded.spikes[:, 1:].any() and not recorded.spikes[:, 0].any()
+    assert np.isnan(recorded.threshold).all()
+    assert count_operations(lm.model, recording.tokens[None]).effective_acs > 0
+    for plot in (plots.plot_raster, plots.plot_voltages, plots.plot_time_constants, plots.plot_connectome):
+        plot(axes := Figure().subplots(), recording)
+        assert any(own.has_data() for own in (axes, *axes.child_axes))
