@@ -46,7 +46,7 @@ class Clamped(Neuron):
 
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         spikes, voltage, *outputs = self.inner(past, current)
-        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage), *outputs
+        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage), dict(*outputs)
 
     def _hold(self, value: Array | None, free: Array) -> Array:
         return free if value is None else jnp.where(self.held, value.astype(free.dtype), free)

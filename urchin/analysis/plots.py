@@ -43,7 +43,9 @@ def plot_learning(axes: Axes, runs: Mapping[str, Sequence[Sequence[Mapping[str, 
         with_dev = any("dev_loss" in row for metrics in seeds for row in metrics)
         for column, title in (("loss", "training"), ("dev_loss", "dev")):
             colour = f"C{index}" if name else PLAIN if column == "loss" else EXCITATORY
-            style = {"linewidth": 1, "alpha": 0.45} if with_dev and column == "loss" else {"linewidth": 2}
+            style: dict[str, Any] = (
+                {"linewidth": 1, "alpha": 0.45} if with_dev and column == "loss" else {"linewidth": 2}
+            )
             curves = [points for metrics in seeds if len(points := _points(metrics, "tokens", column))]
             for points in curves:
                 (line,) = axes.plot(*points.T, color=colour, marker="o" if len(points) < 30 else "", ms=3, **style)
