@@ -84,6 +84,12 @@ def test_no_task_takes_a_small_file_for_the_official_set(pretrained, tmp_path):
     assert [task.measure(pretrained, tmp_path, Serial()).score.partial for task in tasks] == [True] * 24
 
 
+def test_multiblimp_is_grouped_by_phenomenon(tmp_path):
+    rows = [{"sen": "de kat", "wrong_sen": "kat de", "phenomenon": name} for name in ("number", "person")]
+    write_rows(tmp_path / "multilingual/multiblimp/nld/train.jsonl", rows)
+    assert [item.group for item in MULTILINGUAL["multiblimp_nld"].read(tmp_path).items] == ["number", "person"]
+
+
 def test_a_group_of_tasks_has_the_harness_s_pooled_mean_and_error():
     rows = [
         {"sample_len": 103, "acc_norm,none": 29 / 103, "acc_norm_stderr,none": 0.044532548363264673},

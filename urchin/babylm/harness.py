@@ -29,9 +29,10 @@ def continuation(prompt: str, choice: str) -> Candidate:
 
 
 def pairs(table: Table, good: str = "sentence_good", bad: str = "sentence_bad") -> Iterator[Item]:
-    """Minimal pairs, in a group for each file."""
-    for sentences in strings(table, good, bad):
-        yield Item(table.path.stem, tuple(continuation("", sentence) for sentence in sentences))
+    """Minimal pairs, in a group for each file or, in MultiBLiMP's one file, for each phenomenon."""
+    groups = table.texts("phenomenon") if good == "sen" and "phenomenon" in table else [table.path.stem] * len(table)
+    for group, sentences in zip(groups, strings(table, good, bad), strict=True):
+        yield Item(group, tuple(continuation("", sentence) for sentence in sentences))
 
 
 def choices(table: Table) -> Iterator[Item]:
