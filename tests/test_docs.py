@@ -33,6 +33,9 @@ def commands(page):
 def test_the_python_examples_run(page, tmp_path, monkeypatch, finished_run, english_file):
     shutil.copytree(finished_run, tmp_path / "runs" / "demo")
     shutil.copy(english_file, tmp_path / "corpus.txt")
+    pairs = tmp_path / "evaluation_data/full_eval/blimp_filtered/a.jsonl"
+    pairs.parent.mkdir(parents=True)
+    pairs.write_text('{"sentence_good": "a cat", "sentence_bad": "cat a"}')
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")

@@ -13,7 +13,7 @@ from urchin.data.corpus import Corpus
 from urchin.dynamics import Parallel, Serial
 from urchin.dynamics.neurons import leak
 from urchin.errors import UrchinError
-from urchin.models import FlagshipConfig, GRUConfig, SpikeGPTConfig
+from urchin.models import FlagshipConfig, GRUConfig, SpikeGPTConfig, count_parameters
 from urchin.runs.text_model import TextModel
 
 
@@ -80,6 +80,7 @@ def test_a_clamp_reaches_the_other_neurons_alike_in_both_modes():
     assert (serial.spikes[:, 9] == 1).all() and (serial.voltage[:, 9] == 2.5).all()
     assert (serial.spikes[:, :9] != read(build()).regions[0].spikes[:, :9]).any()
     np.testing.assert_array_equal(parallel.spikes, serial.spikes)
+    assert count_parameters(model) == count_parameters(build())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from urchin.dynamics import Neuron, Past, Variables
 from urchin.dynamics.neurons import Response
@@ -26,8 +26,9 @@ class Clamped(Neuron):
 
     inner: Neuron
     held: Bool[Array, " n"]
-    spikes: Float[Array, " n"] | None
-    voltage: Float[Array, " n"] | None
+    spikes: Bool[Array, " n"] | None
+    voltage_bits: Int[Array, " n"] | None
+    """Of float32 values. As floats they would count as parameters, and fine-tuning would move them."""
 
     @property
     def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -46,7 +47,8 @@ class Clamped(Neuron):
 
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         spikes, voltage, *outputs = self.inner(past, current)
-        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage), dict(*outputs)
+        level = None if self.voltage_bits is None else self.voltage_bits.view(jnp.float32)
+        return self._hold(self.spikes, spikes), self._hold(level, voltage), dict(*outputs)
 
     def _hold(self, value: Array | None, free: Array) -> Array:
         return free if value is None else jnp.where(self.held, value.astype(free.dtype), free)
@@ -82,8 +84,8 @@ def clamp(
     wrapper = Clamped(
         chosen.neuron,
         jnp.zeros(size, bool).at[indices].set(True),
-        None if firing is None else jnp.full(size, float(firing)),
-        None if voltage is None else jnp.zeros(size).at[indices].set(voltage),
+        None if firing is None else jnp.full(size, bool(firing)),
+        None if voltage is None else jnp.zeros(size, jnp.float32).at[indices].set(voltage).view(jnp.int32),
     )
     return eqx.tree_at(lambda tree: tree.regions[region].neuron, model, wrapper)
 
