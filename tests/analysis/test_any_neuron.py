@@ -43,3 +43,11 @@ def test_a_users_neuron_is_recorded_lesioned_counted_and_drawn():
     for plot in (plots.plot_raster, plots.plot_voltages, plots.plot_time_constants, plots.plot_connectome):
         plot(axes := Figure().subplots(), recording)
         assert any(own.has_data() for own in (axes, *axes.child_axes))
+
+
+@pytest.mark.parametrize("neuron", ["izhikevich", "adex"])
+def test_a_nonlinear_neurons_spikes_peak_at_its_threshold(neuron):
+    lm = TextModel(build(SPIKING.with_settings({"region.neuron": neuron})), tokenizer())
+    (recorded,) = record(lm, "the cat sat on the mat " * 4).regions
+    assert recorded.spikes.any()
+    np.testing.assert_allclose(recorded.voltage[recorded.spikes > 0], recorded.threshold[0], rtol=1e-5)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from urchin.analysis.recording import stated_threshold
 from urchin.dynamics import Neuron, Past, Variables
 from urchin.dynamics.neurons import Response
 from urchin.errors import UrchinError
@@ -37,7 +38,7 @@ class Clamped(Neuron):
     @property
     def threshold(self) -> Any:
         """For plots. A held neuron has none."""
-        return jnp.where(self.held, jnp.nan, getattr(self.inner, "threshold", jnp.nan))
+        return jnp.where(self.held, jnp.nan, stated_threshold(self.inner, len(self.held)))
 
     def sensitivity(self, voltage: Float[Array, "samples n"]) -> Any:
         return self.inner.sensitivity(voltage)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Integer
 
 from urchin.data.tokenizer import Tokenizer
-from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Serial
+from urchin.dynamics import Activity, Mode, Neuron, Parallel, Region, RegionState, Serial
 from urchin.dynamics.modes import Result
 from urchin.dynamics.parallel import Timeline
 from urchin.dynamics.scans import Mask
@@ -105,15 +106,19 @@ def _recorded(region: Region, activity: Activity) -> RegionRecording:
     with np.errstate(divide="ignore"):  # a decay of 1 never forgets
         constants = {name: 1 / np.abs(np.log(decay)) for name, decay in decays.items() if decay.any()}
     signs, weights = jax.device_get((region.synapse and region.synapse.excitatory, region.weights))
-    threshold = _threshold(getattr(region.neuron, "threshold", None), spikes, voltage)
+    threshold = _threshold(region.neuron, spikes, voltage)
     return RegionRecording(spikes, voltage, threshold, variables, outputs, constants, signs, weights)
 
 
-def _threshold(declared: object, spikes: np.ndarray, voltage: np.ndarray) -> np.ndarray:
+def stated_threshold(neuron: Neuron, size: int) -> Any:
+    """A neuron's `threshold` if that is one number, or one for each neuron. Otherwise NaN."""
+    stated: Any = getattr(neuron, "threshold", None)
+    return stated if eqx.is_array_like(stated) and np.shape(stated) in ((), (size,)) else np.nan
+
+
+def _threshold(neuron: Neuron, spikes: np.ndarray, voltage: np.ndarray) -> np.ndarray:
     """A field of that name may mean anything in a user's neuron, so it is believed only if every spike agrees."""
-    if not eqx.is_array_like(declared) or np.shape(declared) not in ((), spikes.shape[1:]):  # pyright: ignore
-        declared = np.nan
-    level, slack = np.broadcast_to(np.asarray(declared, float), spikes.shape[1:]), 1e-5
+    level, slack = np.full(spikes.shape[1], stated_threshold(neuron, spikes.shape[1]), float), 1e-5
     contradicted = np.where(spikes != 0, voltage < level - slack, voltage > level + slack).any()
     return np.where(contradicted, np.nan, level)
 

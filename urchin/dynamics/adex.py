@@ -66,6 +66,11 @@ class AdEx(Neuron):
     constants: AdExConfig = eqx.field(static=True, default=AdExConfig())
     surrogate: Surrogate = eqx.field(static=True, default=fast_sigmoid)
 
+    @property
+    def threshold(self) -> float:
+        """Where it fires, on the scale of the voltage that it returns."""
+        return (self.constants.v_t + 5 * self.constants.delta_t - self.constants.e_leak) / 20
+
     def rest(self) -> Variables:
         return {"v": jnp.full_like(self.bias, self.constants.e_leak), "w": jnp.zeros_like(self.bias)}
 

@@ -54,6 +54,11 @@ class Izhikevich(Neuron):
     constants: IzhikevichConfig = eqx.field(static=True, default=IzhikevichConfig())
     surrogate: Surrogate = eqx.field(static=True, default=fast_sigmoid)
 
+    @property
+    def threshold(self) -> float:
+        """Where it fires, on the scale of the voltage that it returns."""
+        return (PEAK - REST) / 30
+
     def rest(self) -> Variables:
         return {"v": jnp.full_like(self.bias, REST), "u": jnp.full_like(self.bias, self.constants.b * REST)}
 
