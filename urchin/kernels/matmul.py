@@ -55,7 +55,8 @@ def _transpose(cotangent: Any, x: Any, weight: Any, *, precision: Precision) -> 
     # Turned sequence by sequence, x stays in the cache, and XLA cannot fold the transpose into a slower product.
     turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(x).mT), -2, 0).reshape(x.shape[-1], -1)
     gradient = einsum("ir,ro->io", turned, cotangent.reshape(-1, cotangent.shape[-1]), precision)
-    return None, gradient.astype(weight.aval.dtype)
+    # Nor may it fold in the transpose of a turned weight: a CPU has no bfloat16 kernel for that layout.
+    return None, lax.optimization_barrier(gradient.astype(weight.aval.dtype))
 
 
 def _batch(factors: PyTree, axes: PyTree, *, precision: Precision) -> tuple[Array, int]:
