@@ -40,7 +40,7 @@ class TiringConfig(urchin.SynapseConfig, tag="tiring"):
 
 
 class Squash(Block):
-    layer: eqx.nn.Linear
+    layer: eqx.nn.MLP  # its activation is a leaf that is no array
 
     def __call__(self, state, x, context):
         return state, jnp.tanh(jax.vmap(self.layer)(x)), ()
@@ -48,7 +48,7 @@ class Squash(Block):
 
 class SquashConfig(BlockConfig, tag="squash"):
     def build(self, key, model, place):
-        return Squash(eqx.nn.Linear(model.width, model.width, key=key))
+        return Squash(eqx.nn.MLP(model.width, model.width, 4, 1, key=key))
 
 
 class Capped(Head):

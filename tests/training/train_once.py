@@ -22,4 +22,8 @@ if not cluster and devices == "1":
     loop.fit.__kwdefaults__.update(save_every=0.0, log_every=16)
 print("ready", flush=True)
 config = urchin.PRESETS["tuned"].with_settings(json.loads(settings))
-urchin.train_language_model(out, urchin.open_corpus(text), None, config, placement=Placement(int(devices), 100))
+placement = Placement(int(devices), 100, own_cluster=bool(cluster))
+run = urchin.train_language_model(out, urchin.open_corpus(text), None, config, placement=placement)
+if cluster:  # the first host is alone by now, so nothing that it does waits for the others or keeps them waiting
+    assert jax.process_count() == 1
+    urchin.load(run.path, run.resumable()[-1]).surprisal("The")

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -67,7 +68,7 @@ def fit(
 
     Args:
         run: A claimed run folder.
-        start: Makes the first state, whose leaves are all arrays. It is compiled, so a large model is born sharded.
+        start: Makes the first state. It is compiled, so a large model is born sharded.
         step: From `make_step`.
         batches: `batches[i]` is this host's rows for step i: NumPy arrays whose shapes never change.
         steps: The step to end at.
@@ -84,7 +85,10 @@ def fit(
     """
     milestones, log_every = milestones or {}, log_every or min(max(1, steps // 50), 200)
     began = time.monotonic()
-    state, advance = _start_or_resume(run, start, step, batches, placement)
+    # A model may hold functions and numbers too. Only its arrays pass through the loop.
+    shapes, static = eqx.partition(eqx.filter_eval_shape(start), lambda leaf: isinstance(leaf, jax.ShapeDtypeStruct))
+    whole = partial(eqx.combine, static.model)
+    state, advance = _start_or_resume(run, start, step, shapes, static, batches, placement)
     done = saved = int(state.step)
     rows = [row for row in run.metrics() if row["step"] <= done]
     seconds = (rows[-1]["seconds"] if rows else 0.0) + (time.monotonic() - began) * (done < steps)
@@ -122,22 +126,22 @@ def fit(
                 metrics = {"loss": metrics.pop("objective")} | metrics
                 if measure:
                     carry = [] if state.carry is None else [state.carry]
-                    metrics |= measure(state.model, placement.put(batches[done]), *carry)
+                    metrics |= measure(whole(state.model), placement.put(batches[done]), *carry)
                 if validate and (done == steps or done % (ROWS_PER_VALIDATION * log_every) == 0):
-                    metrics |= validate(state.model)
+                    metrics |= validate(whole(state.model))
                 tokens = done * tokens_per_step
                 row = {"step": done, "tokens": tokens, "seconds": seconds, "tokens_per_second": tokens / seconds}
                 rows.append(row | {name: float(value) for name, value in metrics.items()})
                 shown |= {name: f"{rows[-1][name]:.3f}" for name in ("loss", "dev_loss") if name in metrics}
                 bar.set_postfix(shown, refresh=False)
-                _log(run, rows, callbacks, state.model)
+                _log(run, rows, callbacks, state.model, whole)
             for name in [name for name, at in milestones.items() if at == done and name not in run.milestones()]:
                 save_checkpoint(run.checkpoint(name), state.model)
             if (due and save) or done == steps or stop:
                 saved, save_at = done, time.monotonic() + max(save_every, 20 * _save(run, state))
             if stop:
                 raise KeyboardInterrupt(f"Saved at step {done} of {steps}. Run the same command to resume.")
-    model = gathered(state.model)
+    model = whole(gathered(state.model))
     if is_first_host():
         save_weights(run.weights, model)
     return Fitted(model, seconds)
@@ -172,27 +176,36 @@ def stack_batches(batches: Sequence[Any]) -> Any:
 
 
 def _start_or_resume(
-    run: Run, start: Callable[[], TrainState], step: Step, batches: Any, placement: Placement
+    run: Run,
+    start: Callable[[], TrainState],
+    step: Step,
+    shapes: TrainState,
+    static: TrainState,
+    batches: Any,
+    placement: Placement,
 ) -> tuple[TrainState, jax.stages.Compiled]:
     """The state, and the compiled steps. They are compiled first, which shows their memory before any is taken."""
+
+    def on_arrays(state: TrainState, batch: Any) -> tuple[TrainState, Metrics]:
+        return eqx.filter(step(eqx.combine(state, static), batch), eqx.is_array)
+
     say("Compiling the training step.")
-    shapes = jax.eval_shape(start)
     shardings = placement.of_state(shapes)
     like = jax.tree.map(
         lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes, shardings
     )
     group = placement.put(stack_batches([batches[0]]), axis=1)
-    advance = compile_steps(step, shardings).lower(like, group, 1).compile()
+    advance = compile_steps(on_arrays, shardings).lower(like, group, 1).compile()
     require_memory(advance)
     if run.resumable():
         return load_checkpoint(run.checkpoint(run.resumable()[-1]), like), advance
-    return jax.jit(start, out_shardings=shardings)(), advance
+    return jax.jit(lambda: eqx.filter(start(), eqx.is_array), out_shardings=shardings)(), advance
 
 
-def _log(run: Run, rows: list[dict[str, Any]], callbacks: Sequence[Callback], model: Any) -> None:
+def _log(run: Run, rows: list[dict[str, Any]], callbacks: Sequence[Callback], arrays: Any, whole: Callable) -> None:
     row = Row(rows[-1])
     if largest_among_hosts(bool(callbacks))[0]:
-        row.model = jax.tree.map(jnp.copy, gathered(model))  # the next step overwrites the state's own arrays
+        row.model = whole(jax.tree.map(jnp.copy, gathered(arrays)))  # the next step overwrites the state's own arrays
     if is_first_host():
         run.write_metrics(rows)
         for callback in callbacks:
