@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 import urchin
-from urchin.config import convert
+from urchin.config import Config, convert
 from urchin.dynamics import RegionConfig
 from urchin.models import GRUConfig, UrchinConfig
 
@@ -55,3 +55,32 @@ def test_a_tag_cannot_be_taken_over_but_a_class_can_be_defined_again():
         class Again(UrchinConfig, frozen=True): ...
 
     assert UrchinConfig.of_kind("Again") is Again
+
+
+class Containers(Config):
+    listed: list[RegionConfig]
+    pair: tuple[RegionConfig, int]
+    named: dict[int, RegionConfig]
+    either: GRUConfig | RegionConfig | None
+
+
+def test_subclasses_come_back_from_any_container():
+    own = OwnRegion(noise=0.25)
+    config = Containers(listed=[own], pair=(own, 1), named={3: own}, either=own)
+    assert convert(msgspec.json.decode(msgspec.json.encode(config)), Containers) == config
+
+
+def test_what_would_be_silently_replaced_is_refused():
+    with pytest.raises(urchin.UrchinError, match="would hide"):
+
+        class Hiding(UrchinConfig):
+            gain = 2.0
+
+    def make():
+        class Twice(UrchinConfig): ...
+
+        return Twice()
+
+    first, _ = make(), make()
+    with pytest.raises(urchin.UrchinError, match="defined again"):
+        urchin.TrainConfig().with_settings({"model": first})

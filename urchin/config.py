@@ -26,6 +26,9 @@ class _Registering(msgspec.StructMeta):
     def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> Any:
         options = {"tag": name, "kw_only": True} | options
         defined: Any = super().__new__(cls, name, bases, namespace, **options)  # pyright: ignore[reportCallIssue]
+        for field in defined.__struct_fields__:
+            if field in namespace and not isinstance(vars(defined).get(field), types.MemberDescriptorType | None):
+                raise UrchinError(f"{name}.{field} would hide that setting. Give it a type, as in `{field}: int = 1`.")
         if options["tag"] is not None:
             _register(defined)
         return defined
@@ -35,7 +38,8 @@ def _register(defined: type["Config"]) -> None:
     family = next(base for base in defined.__mro__ if Config in base.__bases__)
     if (taken := family.kinds().get(str(defined.__struct_config__.tag))) is not None:
         # A notebook defines the same class again each time that its cell runs.
-        if taken.__qualname__ != defined.__qualname__ or taken.__module__.startswith("urchin."):
+        modules = {taken.__module__, defined.__module__} - {"__main__"}
+        if taken.__qualname__ != defined.__qualname__ or len(modules) > 1 or taken.__module__.startswith("urchin."):
             raise UrchinError(
                 f"The tag {defined.__struct_config__.tag!r} belongs to {taken.__module__}.{taken.__qualname__}. "
                 f'Give {defined.__qualname__} another, as in tag="mine".'
@@ -73,10 +77,25 @@ class Config(
 
         A tag chooses another class for a field, as in `{"model": "gru"}`, before that field's own settings apply.
         """
+        _require_current([self, dict(settings)])
         try:
             return convert(_changed(self, dict(settings)), type(self), strict=False)
         except msgspec.ValidationError as error:
             raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '').rstrip('.')}.") from error
+        except TypeError as error:
+            raise UrchinError(f"Settings are plain data, such as numbers, names and configs: {error}.") from error
+
+
+def _require_current(value: Any) -> None:
+    """A tag must lead back to the class that a config was made from."""
+    if isinstance(value, Config) and type(value) not in _DEFINED:
+        raise UrchinError(
+            f"{type(value).__name__} has no tag of its own, or was defined again after this config was made. "
+            "Make the config anew, or give each class its own tag."
+        )
+    parts = msgspec.structs.astuple(value) if isinstance(value, msgspec.Struct) else value
+    for part in parts.values() if isinstance(parts, dict) else parts if isinstance(parts, list | tuple) else ():
+        _require_current(part)
 
 
 def convert(value: Any, kind: type[Value], strict: bool = True) -> Value:
@@ -85,17 +104,21 @@ def convert(value: Any, kind: type[Value], strict: bool = True) -> Value:
 
 
 def _convert(value: Any, kind: Any, strict: bool, path: str) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if _is_struct(kind) and issubclass(kind, Config) and isinstance(value, str):
         value = {"kind": value}
     if _is_struct(kind) and isinstance(value, dict):
         return _convert_struct(dict(value), kind, strict, path)
-    if value is not None and origin in (typing.Union, types.UnionType) and len(arguments) == 2:
-        arguments = [argument for argument in arguments if argument is not type(None)]
-        if len(arguments) == 1:
-            return _convert(value, arguments[0], strict, path)
-    if origin is tuple and arguments[1:] == (...,) and _is_struct(arguments[0]) and isinstance(value, list | tuple):
-        return tuple(_convert(item, arguments[0], strict, f"{path}.{place}") for place, item in enumerate(value))
+    if value not in (None, (), []) and not _is_struct(kind) and _holds_structs(kind):
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if origin in (Annotated, typing.Union, types.UnionType):
+            return _convert(value, _member_for(value, arguments), strict, path)
+        if origin is dict and isinstance(value, dict):
+            own = {key: _convert(item, arguments[1], strict, f"{path}.{key}") for key, item in value.items()}
+            return msgspec.convert(own, dict[arguments[0], Any], str_keys=True)
+        if origin in (list, tuple) and isinstance(value, list | tuple):
+            kinds = arguments[:1] * len(value) if origin is list or ... in arguments else arguments
+            if len(kinds) == len(value):
+                return origin(_convert(value[n], each, strict, f"{path}.{n}") for n, each in enumerate(kinds))
     try:
         return msgspec.convert(value, kind, strict=strict, str_keys=True)
     except msgspec.ValidationError as error:
@@ -123,6 +146,17 @@ def differences(there: Any, here: Any, name: str = "") -> Iterator[str]:
             yield from differences(there.get(key), here.get(key), f"{name}.{key}".lstrip("."))
     elif there != here:
         yield f"{name} is {there!s:.20} there and {here!s:.20} here"
+
+
+def _member_for(value: Any, members: tuple[Any, ...]) -> Any:
+    """The member of a union that has the value's tag, or else the first that holds settings."""
+    tag = value.get("kind") if isinstance(value, dict) else value
+    configs = (each for each in members if _is_struct(each) and issubclass(each, Config))
+    return next((each for each in configs if tag in list(each.kinds())), next(filter(_holds_structs, members)))
+
+
+def _holds_structs(kind: Any) -> bool:
+    return _is_struct(kind) or any(map(_holds_structs, typing.get_args(kind)))
 
 
 def _is_struct(kind: Any) -> bool:

@@ -92,8 +92,7 @@ class TextModel:
         if self.config is None:
             raise UrchinError("A stored model names its architecture: give this TextModel the `config` that builds it.")
         built = eqx.filter_eval_shape(self.config.with_settings({}).build, jax.random.key(0))
-        shapes = eqx.filter_eval_shape(lambda: self.model), built
-        forms = (eqx.tree_pformat(each, struct_as_array=True).splitlines() for each in shapes)
+        forms = (eqx.tree_pformat(_form(each), struct_as_array=True).splitlines() for each in (self.model, built))
         if unlike := [(own, other) for own, other in zip_longest(*forms, fillvalue="") if own != other]:
             raise UrchinError(
                 f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0].strip()}` in place "
@@ -177,3 +176,7 @@ class TextModel:
         kept, fed = tee(pieces())
         for piece, scored in zip(kept, score_stream(self.model, fed, mode), strict=True):
             yield Surprisal(piece[1], scored.nats / math.log(2))
+
+
+def _form(model: LanguageModel) -> LanguageModel:
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "dtype") else x, model)
