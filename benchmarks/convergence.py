@@ -24,6 +24,7 @@ from benchmarks.timing import fastest, seconds
 from urchin.data.batches import batches
 from urchin.data.cache import tokenize
 from urchin.errors import UrchinError
+from urchin.experiments.language import training_batches
 from urchin.experiments.presets import TrainConfig
 from urchin.losses.exact import token_losses
 from urchin.models import LanguageModel
@@ -83,6 +84,7 @@ class _Race:
         self.setup, self.size = setup, setup.size._replace(vocab=setup.tokenizer.vocab_size)
         train, dev = (tokenize(corpus, setup.tokenizer) for corpus in setup.corpora)
         self.counts, self.batches = train.counts(), batches(train, self.size.batch, self.size.length, seed=0)
+        self.train = train
         if len(dev) < self.size.tokens:
             raise UrchinError(f"The dev text has {len(dev):,} tokens, less than one batch. Give more with --dev.")
         # Windows from all over the dev text. Each is whole and has no reset, which peers would not honour.
@@ -92,12 +94,13 @@ class _Race:
 
     def library(self, config: TrainConfig, tokens: int) -> Outcome:
         trainer = library.Trainer(replace(config, tokens=tokens), self.counts)
-        seconds(partial(trainer.train, [self.batches[0]]))
+        data = training_batches(config, self.train)
+        seconds(partial(trainer.train, [data[0]]))
         trainer.restart()
 
         def train() -> object:
             for first in range(0, trainer.steps, STEPS_PER_CALL):
-                trainer.train([self.batches[i] for i in range(first, min(first + STEPS_PER_CALL, trainer.steps))])
+                trainer.train([data[i] for i in range(first, min(first + STEPS_PER_CALL, trainer.steps))])
             return trainer.state
 
         took = seconds(train)

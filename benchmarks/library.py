@@ -67,8 +67,8 @@ def training(config: TrainConfig, size: Size, seconds_per_call: float = SECONDS_
     one_step = partial(trainer.train, batches[:1])
     first, step = seconds(one_step), seconds(one_step)
     count = int(np.clip(seconds_per_call / step, 1, STEPS_PER_CALL))
-    objective = config.objective
-    note = f"{objective.mode}, {objective.loss} loss, {objective.products} head; ready in {first:.1f} s"
+    objective = config.objective.chosen_for(trainer.state.model)
+    note = f"{objective.mode}, {objective.loss} loss, {objective.products}; ready in {first:.1f} s"
     return Work(partial(trainer.train, batches[:count]), count * size.tokens, note)
 
 

@@ -29,7 +29,7 @@ from urchin.runs.files import read_json
 
 TUNED, FLAGSHIP, GRU = (urchin.PRESETS[name] for name in ("tuned", "flagship", "gru"))
 TIED_TRANSFORMER = msgspec.structs.replace(
-    GRU, model=TransformerConfig(width=198, depth=2, heads=3, tied=True, precision="bfloat16")
+    GRU, model=TransformerConfig(width=198, depth=2, heads=3, tied=True)
 ).with_settings({"optimiser.rate": 0.03, "optimiser.weight_decay": 0.1})
 NO_SPIKES = {"model.lateral": False, "model.cells": 0}
 

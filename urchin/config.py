@@ -118,7 +118,7 @@ def _convert(value: Any, kind: Any, strict: bool, path: str) -> Any:
         if origin in (list, tuple) and isinstance(value, list | tuple):
             kinds = arguments[:1] * len(value) if origin is list or ... in arguments else arguments
             if len(kinds) == len(value):
-                return origin(_convert(value[n], each, strict, f"{path}.{n}") for n, each in enumerate(kinds))
+                return origin(_convert(value[n], each, strict, f"{path}[{n}]") for n, each in enumerate(kinds))
     try:
         return msgspec.convert(value, kind, strict=strict, str_keys=True)
     except msgspec.ValidationError as error:

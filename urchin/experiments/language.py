@@ -164,12 +164,11 @@ def train_language_model(
         )
         notes += budget["notes"]
         say(*notes)
-        shard, stretch = (jax.process_index(), jax.process_count()), config.carry * (STRETCH // config.length) or 1
         seconds = fit(
             run,
             start,
             step,
-            batches(stream, config.batch_size, config.length, config.seed, shard, stretch),
+            training_batches(config, stream),
             steps,
             tokens_per_step=per_step,
             measure=partial(config.objective.measure, tokens=int(np.clip(steps * per_step // 4000, 512, 2048))),
@@ -191,6 +190,12 @@ def train_language_model(
 def hold_out(text: Corpus, dev: Corpus | None = None, track: Track | None = None) -> tuple[Corpus, Corpus]:
     """The training and dev text that `pretrain` makes of these, for fitting a tokenizer on the first."""
     return _keep_apart(text, dev, track)[:2]
+
+
+def training_batches(config: TrainConfig, stream: TokenStream) -> Any:
+    """This host's rows of each step."""
+    shard, stretch = (jax.process_index(), jax.process_count()), max(1, STRETCH // config.length) if config.carry else 1
+    return batches(stream, config.batch_size, config.length, config.seed, shard, stretch)
 
 
 def plan_training(
