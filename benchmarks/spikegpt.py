@@ -161,7 +161,7 @@ def main() -> None:
     }
     losses = {name: [step(1) for _ in range(2)] for name, step in steps.items()}
     for found in losses.values():  # the second loss also checks the gradient; rounding flips a few spikes
-        np.testing.assert_allclose(found, losses["urchin"], atol=5e-3)
+        np.testing.assert_allclose(found, losses["urchin"], atol=2e-3)
     timings = measure({name: partial(step, STEPS) for name, step in steps.items()}, repeats=5)
     for name, timing in timings.items():
         speed, ratio = STEPS * math.prod(shape) / timing.median, timing.median / timings["urchin"].median
