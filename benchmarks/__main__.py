@@ -11,22 +11,22 @@ from cyclopts import Parameter
 
 from benchmarks import commands, convergence, library, one_core, throughput
 from benchmarks.plots import write_plots
-from benchmarks.report import all_figures, figure_table, target_table, write_page
+from benchmarks.report import all_figures, figure_table, headline_table, write_page
 from benchmarks.results import Section, describe_machine, read_results, store_section
 from benchmarks.setup import Setup
 from benchmarks.workloads import Size
 from urchin.cli import run_command
 from urchin.cli.options import Count
 
-FOR_TARGETS = {
+FOR_HEADLINES = {
     "core": throughput.core,
     "training": throughput.training,
     "convergence": convergence.convergence,
     "one-core": one_core.one_core,
     "startup": commands.startup,
 }
-SECTIONS = FOR_TARGETS | {"matmul": throughput.matmul, "grid": throughput.grid, "tasks": commands.tasks}
-GROUPS = {"targets": list(FOR_TARGETS), "report": []}
+SECTIONS = FOR_HEADLINES | {"matmul": throughput.matmul, "grid": throughput.grid, "tasks": commands.tasks}
+GROUPS = {"headlines": list(FOR_HEADLINES), "report": []}
 QUICK_SIZE = Size(neurons=16, vocab=512, batch=4, length=16)
 
 
@@ -71,7 +71,7 @@ def main(
     results = read_results(store)
     write_page(out / "speed.md", results)
     write_plots(out / "images", all_figures(results))
-    print(target_table(all_figures(results)))
+    print(headline_table(all_figures(results)))
 
 
 if __name__ == "__main__":

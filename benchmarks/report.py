@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
+from benchmarks.ratios import HEADLINES
 from benchmarks.results import Figure, Results
-from benchmarks.targets import TARGETS
 from urchin.data.atomic import write_atomically
 
 MARKER = "<!-- `python -m benchmarks` rewrites everything below this line. -->"
@@ -36,11 +36,9 @@ def write_page(path: Path, results: Results) -> None:
     write_atomically(path, "\n\n".join([prose.rstrip(), MARKER, *_blocks(results)]) + "\n")
 
 
-def target_table(figures: Sequence[Figure]) -> str:
-    """Each target beside what was measured."""
-    verdicts = (target.judge(figures) for target in TARGETS)
-    words = {True: "yes", False: "**no**", None: ""}
-    return table(("", "Target", "Measured", "Met"), ((*verdict[:3], words[verdict.met]) for verdict in verdicts))
+def headline_table(figures: Sequence[Figure]) -> str:
+    """The main comparisons."""
+    return table(("", "Measured"), ((row.claim, row.measure(figures)) for row in HEADLINES))
 
 
 def figure_table(figures: Iterable[Figure]) -> str:
@@ -64,7 +62,7 @@ def mean_and_deviation(values: Sequence[float], digits: int) -> str:
 
 def _blocks(results: Results) -> Iterable[str]:
     figures = all_figures(results)
-    yield from ("## Targets", target_table(figures), "## Measurements")
+    yield from ("## Headlines", headline_table(figures), "## Measurements")
     setups: dict[str, list[str]] = {}
     for name, section in results.items():
         setups.setdefault(f"{section.machine}. {section.setup}", []).append(f"{name} ({section.seconds:.0f} s)")

@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks import peers
 from benchmarks.plots import write_plots
-from benchmarks.report import MARKER, all_figures, target_table, write_page
+from benchmarks.report import MARKER, all_figures, headline_table, write_page
 from benchmarks.results import Figure, Section, Work, rates, read_results, store_section
 from urchin.errors import UrchinError
 
@@ -11,9 +11,9 @@ def section(*figures):
     return Section("a machine", "a size", 1.0, list(figures))
 
 
-def verdict(claim, *figures):
-    (line,) = (line for line in target_table(figures).splitlines() if claim in line)
-    return [cell.strip() for cell in line.split("|")[3:5]]
+def measured(claim, *figures):
+    (line,) = (line for line in headline_table(figures).splitlines() if claim in line)
+    return line.split("|")[2].strip()
 
 
 def test_a_speedup_is_over_the_fastest_eligible_peer_and_counts_the_missing():
@@ -25,22 +25,20 @@ def test_a_speedup_is_over_the_fastest_eligible_peer_and_counts_the_missing():
         "Spyx, stock RLIF": 250,
     }
     figures = [Figure("core", name, value, "tokens/s") for name, value in speeds.items()]
-    assert verdict("with the same equations", *figures) == ["1.50x (Spyx, same equations; 1 missing)", "**no**"]
-    assert verdict("simpler stock neuron", *figures) == ["1.20x", "yes"]
-    assert verdict("Whole model", *figures) == ["not measured", ""]
+    assert measured("with the same equations", *figures) == "1.50x (Spyx, same equations; 1 missing)"
+    assert measured("simpler stock neuron", *figures) == "1.20x"
+    assert measured("Whole model", *figures) == "not measured"
 
 
 def test_fewer_seconds_are_faster():
     times = Figure("time to loss", "urchin, tuned", 5, "s"), Figure("time to loss", "fastest peer", 60, "s")
-    assert verdict("Time to the same", *times) == ["12.00x", "yes"]
+    assert measured("Time to the same", *times) == "12.00x"
 
 
-@pytest.mark.parametrize(
-    ("sampled", "expected"), [(4.01, ["+0.010 (text)", "yes"]), (4.05, ["+0.050 (text)", "**no**"])]
-)
+@pytest.mark.parametrize(("sampled", "expected"), [(4.01, "+0.010 (text)"), (4.05, "+0.050 (text)")])
 def test_the_sampled_loss_is_judged_by_its_excess_over_the_exact_one(sampled, expected):
     losses = {"urchin, tuned": sampled, "urchin, exact loss": 4.0}
-    assert verdict("equal tokens", *(Figure("dev loss", *item, note="text") for item in losses.items())) == expected
+    assert measured("equal tokens", *(Figure("dev loss", *item, note="text") for item in losses.items())) == expected
 
 
 def test_a_peer_that_is_not_installed_is_shown_as_missing(tmp_path):
