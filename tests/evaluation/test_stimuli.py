@@ -36,6 +36,9 @@ def read(tmp_path):
         ("s.csv", "item,k,word|1,2,cat|1,1,the|2,1,None|2,2,sleep", {"position": "k"}),
         ("s.csv", "n,w|1,the|1,cat|2,None|2,sleep", {"regions": "w", "item": ["n"]}),
         ("s.csv", "sentence,word|the cat,cat|None sleep,sleep", {"sentences": "sentence"}),
+        ("s.txt", "item,word|1,the|1,cat|2,None|2,sleep", {}),
+        ("s.csv", "item,sentence,word|1,the / cat,the|1,the / cat,cat|2,None_sleep,None|2,None_sleep,sleep", {}),
+        ("s.csv", "subject,item,word|a,1,the|a,1,cat|b,1,None|b,1,sleep", {}),
         ("s.json", '{"text": "the cat"}|{"text": "None sleep"}', {}),
     ],
 )
@@ -53,6 +56,10 @@ def test_every_layout_gives_the_same_items(read, name, text, options):
         ("item,word|1,the|,cat", "line 3: `item` is empty"),
         ("item,cond,word|1,a,the|1,,old|1,,cat", "line 3: `cond` is empty"),
         ("item,region,phrase|1,1,the cat", "--regions COLUMN"),
+        ("item,region,phrase|1,NP,the cat|1,VP,slept|2,NP,a dog|2,VP,ran", "`region` is the same in every item"),
+        ("sentence,token|1,the|1,cat", "`sentence` holds numbers or labels"),
+        ("item,word,token|1,1,the|1,2,cat", "`word` holds numbers or labels"),
+        ("item,stimulus,said|1,s1.wav,the cat", "`stimulus` holds numbers or labels"),
         ("item,phrase|1,the cat", "no column `word`"),
         ("item,position,text|1,1,the|1,2,old cat", "--sentences text or --regions text"),
         # Words are missing.
@@ -66,9 +73,15 @@ def test_every_layout_gives_the_same_items(read, name, text, options):
         ("item,full,word|1,the old cat,old|1,the old cat,cat", "do not spell its `full`"),
         ("item,sentence,word|1,The cat.,the|1,The cat.,cat", "do not spell its `sentence`"),
         ("item,sentence,word|1,猫在睡觉,睡觉", "do not spell its `sentence`"),
+        ("item,region,word|1,1,the|1,2,old|1,4,slept", "line 4: `region` seems to number"),
+        ("subject,item,word|a,1,the|a,1,dog|b,1,the|b,1,old|b,1,dog", "line 2: .* from line 4 on, as if its reader"),
+        ("item,context,word|1,He buttered his,toast|2,She drank her,tea", "`context` may be the context of `word`"),
+        ("item,sentence,word|1,He buttered his ___.,warm toast", "`sentence` may be the context"),
         # They are out of order, or repeated.
         ("item,word_pos,word|1,2,slept|1,0,the|1,1,dog", "--position word_pos"),
         ("item,k,word|1,1.0,the|1,3.0,slept|1,2.0,dog", "--position k"),
+        ("item,k,word|1,3,slept|1,NA,old|1,1,the", "--position k"),
+        ("who,item,word|a,1,the|a,1,old|b,1,old|a,1,cat|b,1,cat", "words repeat"),
         ("item,word|1,the|1,the|1,cat|1,cat", "words repeat"),
         ("item,word|1,the|1,cat|1,the|1,cat", "words repeat"),
         # One item holds two texts, or one text is cut in two.
@@ -77,12 +90,34 @@ def test_every_layout_gives_the_same_items(read, name, text, options):
         ("item,kind,word|1,1,the|1,2,a|1,1,old|1,2,big|1,1,cat|1,2,dog", "--item item,kind"),
         ("item,kind,content|1,a,The cat slept.|1,b,A dog ran.", "--item item,kind"),
         ("item,kind,word_id,word|1,a,1,the|1,a,2,cat|1,b,3,a|1,b,4,dog|2,a,5,it", "--item item,kind"),
+        ("item,kind,word|1,a,I|1,a,ran|1,b,We|1,b,ran|2,a,Go|2,b,Go|2,b,on|3,a,I|3,a,do|3,b,We|3,b,do", "item,kind"),
+        ("item,trial,word|1,1,The|1,2,cat|1,3,slept.", "line 3: .* middle of a sentence.* --item item\\."),
+        ("item,cond,word|1,pre,The|1,pre,old|1,target,cat", "line 4: .* middle of a sentence"),
         ("item,cond,position,word|1,pre,1,the|1,pre,2,old|1,target,3,cat", "is 3 where this item needs 1"),
     ],
 )
 def test_text_that_nobody_read_is_refused_with_its_place(read, text, message):
     with pytest.raises(UrchinError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("item,phrase,word|1,NP,The|1,NP,cat|1,VP,had|1,VP,had|1,VP,tea.", {}),
+        ("story,sentence_id,word|1,1,It|1,1,rained.|1,2,We|1,2,left.", {"item": ["story"]}),
+        ("item,trial,word|1,1,The|1,2,cat|1,3,slept.", {"item": ["item"]}),
+        ("item,question,content|1,Who was it?,The cat slept.", {}),
+    ],
+)
+def test_a_whole_text_is_one_item_whatever_else_its_rows_say(read, text, options):
+    assert read(text, **options).items == [[line.split(",")[-1] for line in text.split("|")[1:]]]
+
+
+def test_a_text_file_is_a_table_only_under_a_header(read):
+    assert len(read("The word list|It has no end", "s.txt").items) == 2
+    with pytest.raises(UrchinError, match="has no column `word`"):
+        read("item position word|1 1 The|1 2 cat", "s.txt")
 
 
 @pytest.mark.parametrize(

@@ -2,24 +2,27 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from urchin.data.corpus_files import files_under
 from urchin.data.csv_writing import write_csv
 from urchin.data.plain_text import plain_text
-from urchin.data.tables import Table, is_table, read_table
+from urchin.data.tables import Table, find_column, is_table, read_table
 from urchin.data.text_files import filled_lines, format_suffix
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
 from urchin.evaluation.spacing import as_read
 from urchin.evaluation.surprisal import Surprisals, has_spaces, part_surprisals
 from urchin.evaluation.syntaxgym import Suite, holds, is_suite, read_suite
-from urchin.evaluation.word_rows import ITEMS, POSITIONS, REGION_NUMBERS, SENTENCES, gather
+from urchin.evaluation.word_rows import gather
+from urchin.evaluation.word_table import ITEMS, POSITIONS, REGION_NUMBERS, REGIONS, SENTENCES
 from urchin.runs.text_model import TextModel
 
-_REGIONS = ("word", "region_text", "content", "region")
+_NUMBERED = re.compile(r"(?=.*\d)\S+( \d+)?")  # 3, R3, s3.wav, Region 3
 _LN2 = math.log(2)
 
 
@@ -164,15 +167,20 @@ def read_stimuli(
                 f"{path} is read as SyntaxGym's JSON, which has no column `{named[0]}`. Drop that option."
             )
         return _from_suites(path)
-    if format_suffix(path) in (".txt", ".text", "") and not (named or is_table(path)):
+    if format_suffix(path) in (".txt", ".text", "") and not (named or is_table(path) or _has_header(path)):
         if not (lines := {number: line for number, line in filled_lines(path) if plain_text(line)}):
             raise UrchinError(f"{path} is empty. Give a sentence a line.")
         return _split(["line"], [[number] for number in lines], list(lines.values()), "a sentence a line")
-    table = read_table(path, named if sentences or regions else [_REGIONS + SENTENCES, *named])
+    table = read_table(path, named if sentences or regions else [REGIONS + SENTENCES, *named])
     rows = [list(row.values()) for row in table.rows]
-    if not sentences and (column := table.find(regions) if regions else _region_column(table)):
-        return Stimuli(*gather(table, column, item, position), table.columns, rows)
-    column = str(table.find(sentences) if sentences else table.find(*SENTENCES))
+    if regions:
+        return Stimuli(*gather(table, str(table.find(regions)), item, position), table.columns, rows)
+    column = str(table.find(sentences)) if sentences else _text_column(table)
+    if not sentences and table.find(*REGIONS):
+        found = gather(table, column, item, position)
+        if column == table.find("region") and len(found.items) > 1 and len(set(map(tuple, found.items))) == 1:
+            raise UrchinError(f"{path}: `{column}` is the same in every item. Name the text with --regions COLUMN.")
+        return Stimuli(*found, table.columns, rows)
     if item or position:
         option = "--item" if item else "--position"
         raise UrchinError(f"{path}: each row's `{column}` is a whole item. Drop {option}, or add --regions COLUMN.")
@@ -184,14 +192,23 @@ def read_stimuli(
     return _split(table.columns, rows, texts, f"a sentence a row in `{column}`")
 
 
-def _region_column(table: Table) -> str | None:
-    column = table.find(*_REGIONS)
-    if column is None or column != table.find("region"):
-        return column
-    if text := table.find("text"):
-        return text  # `region` then numbers or names the regions
-    if all(any(map(str.isdecimal, cell)) for cell in table.texts(column, allow_empty=True)):
-        raise UrchinError(f"{table.path}: `{column}` numbers the regions. Name their text with --regions COLUMN.")
+def _has_header(path: Path) -> bool:
+    """Whether a text file's first line names columns of stimuli, above a row with a number in it."""
+    names, *rows = [re.split(r'[\s,;"]+', line) for _, line in islice(filled_lines(path), 2)] or [[]]
+    text = find_column(REGIONS + SENTENCES, names)
+    labelled = find_column(ITEMS + POSITIONS, [name for name in names if name != text])
+    return bool(text and labelled) and any(cell.isdecimal() for cells in rows for cell in cells)
+
+
+def _text_column(table: Table) -> str:
+    """The column whose name says that it holds the words, the regions or else the sentences."""
+    column = str(table.find(*REGIONS, *SENTENCES))
+    if column == table.find("region"):
+        column = table.find("text") or column  # `region` then numbers or names the regions
+    if all(map(_NUMBERED.fullmatch, table.texts(column, allow_empty=True))):
+        raise UrchinError(
+            f"{table.path}: `{column}` holds numbers or labels. Name the text with --sentences or --regions COLUMN."
+        )
     return column
 
 
