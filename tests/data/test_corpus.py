@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from urchin.data import blocks
 from urchin.data.corpus import Corpus, open_corpus
 from urchin.data.demo import demo_corpus
+from urchin.data.outputs import write_output
 from urchin.errors import UrchinError
 
 SAVED_AS = {
@@ -52,6 +53,9 @@ def test_stray_files_are_skipped_and_namesakes_stay_apart(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
+        ({"a.txt": b"\x1f\x8b\x08\x00"}, "a.txt holds binary data"),
+        ({"a.txt": "\u0434\u0430".encode("utf-16")}, "a.txt, line 1: .*UTF-16"),
+        ({"a.csv": b"text,Split\none,train\ntwo,val\n"}, r"training text \(train\) and held-out text \(val\)"),
         ({"a.txt": b"fine\n\ncaf\xe9\n"}, r"a.txt, line 3: byte 0xE9 is not UTF-8.*iconv"),
         ({"a.txt": "hello".encode("utf-16")}, "line 1: byte 0xFF"),
         ({"a.txt": "hello".encode("utf-16-le")}, "line 1: byte 0x00"),
@@ -92,6 +96,11 @@ def folder_of(path, names):
         "train.txt val.txt",
         "wiki_train.txt wiki_test.txt",
         "books-training.txt wiki-eval-2.txt",
+        "wiki_train.txt wiki_testing.txt",
+        "wiki_training.txt wiki_development.txt",
+        "pretrain.txt wiki_val.txt",
+        "train.txt newstest2014.txt",
+        "trn.txt tst.txt",
         "train_10M/a.txt dev/b.txt",
         "TrainSet.txt DevSet.txt",
         "wikitrain.txt wikitest.txt",
@@ -108,7 +117,14 @@ def test_held_out_text_beside_training_text_is_refused(names, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", ["a.dev b.dev", "dev.txt test.txt", "emma.txt the_acid_test.txt", "train.txt contest.txt devil.txt"]
+    "names",
+    [
+        "a.dev b.dev",
+        "dev.txt test.txt",
+        "emma.txt the_acid_test.txt",
+        "train.txt contest.txt devil.txt",
+        "dog_training.txt child_development.txt",
+    ],
 )
 def test_text_of_one_kind_is_read_whatever_its_titles(names, tmp_path):
     assert [file.name for file in open_corpus(folder_of(tmp_path, names)).files] == sorted(names.split())
@@ -118,6 +134,17 @@ def test_runs_exports_and_the_cache_are_not_corpus(tmp_path, monkeypatch):
     monkeypatch.setenv("URCHIN_CACHE", str(tmp_path / "kept"))
     ours = "runs/a/run.json runs/a/checkpoints/d/5f hf/model.safetensors hf/requirements.txt kept/tokens/ab"
     assert [file.name for file in open_corpus(folder_of(tmp_path, f"a.txt {ours}")).files] == ["a.txt"]
+
+
+def test_an_output_in_the_folder_is_not_corpus(tmp_path):
+    write_output(folder_of(tmp_path, "a.txt") / "surprisal.csv", "text,word\nthe cat,the\n")
+    assert [file.name for file in open_corpus(tmp_path).files] == ["a.txt"]
+
+
+def test_parquet_with_two_splits_is_refused(tmp_path):
+    pq.write_table(pa.table({"text": ["one", "two"], "split": ["test", "train"]}), tmp_path / "a.parquet")
+    with pytest.raises(UrchinError, match="by its column `split`"):
+        open_corpus(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "lone.csv", "a.tsv", "a.jsonl", "a.ndjson"])

@@ -5,18 +5,22 @@ Blocks depend on the text alone, so a file saved with other line ends or extra e
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from urchin.data.tables import TABLES, find_column, require_columns, stream_column
+from urchin.data.columns import find_column, require_columns
+from urchin.data.held_out import held_out_pair
+from urchin.data.tables import TABLES, stream_rows
 from urchin.data.text_files import format_suffix, read_fragments
 from urchin.errors import UrchinError
 
 LONGEST_FRAGMENT = 1 << 16
 """Lines are read this many characters at a time, which keeps memory flat however long they are."""
 _FULL_BLOCK = 1 << 13
+_MOST_SPLITS = 100
 _HEADING = re.compile(r" ?= = = .* = = =\s*")
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _CHINESE_WORD = re.compile(rf"[{_HAN}]|[^\W{_HAN}]+")
@@ -34,6 +38,7 @@ class Block(NamedTuple):
 class _Row(msgspec.Struct, rename="kebab"):
     text: str | None
     num_tokens: Annotated[float, msgspec.Meta(ge=0, lt=2**53)] | None = None
+    split: Any = None
 
 
 def word_counter(language: str) -> Callable[[str], int]:
@@ -44,10 +49,9 @@ def word_counter(language: str) -> Callable[[str], int]:
 
 def file_blocks(path: Path) -> Iterator[Block]:
     """The blocks of a text file, or of a table's column `text`."""
-    if format_suffix(path) == ".parquet":
-        return _parquet_blocks(path)
-    if format_suffix(path) in TABLES:
-        return _table_blocks(path)
+    if format_suffix(path) in (".parquet", *TABLES):
+        rows = _parquet_rows(path) if format_suffix(path) == ".parquet" else _table_rows(path)
+        return (block for row in _of_one_split(path, rows) for block in _row_blocks(row))
     return _blocks(read_fragments(path, LONGEST_FRAGMENT), headings=True)
 
 
@@ -105,14 +109,30 @@ def _row_blocks(row: _Row) -> Iterator[Block]:
         words, length = words - share, length - len(block.text)
 
 
-def _table_blocks(path: Path) -> Iterator[Block]:
-    for number, text in stream_column(path, "text"):
+def _of_one_split(path: Path, rows: Iterable[_Row]) -> Iterator[_Row]:
+    """A table may hold a whole data set, with each row's part named in a column `split`."""
+    seen: set[str] = set()
+    for row in rows:
+        if isinstance(row.split, str) and row.split not in seen and len(seen) < _MOST_SPLITS:
+            seen.add(row.split)
+            if both := held_out_pair(sorted(seen)):
+                raise UrchinError(
+                    f"{path} holds both training text ({both[0]}) and held-out text ({both[1]}), by its column "
+                    "`split`. Save each kind in a file of its own."
+                )
+        yield row
+
+
+def _table_rows(path: Path) -> Iterator[_Row]:
+    spelling = lru_cache(find_column)
+    for number, row in stream_rows(path, ["text"]):
+        text, split = (row[found] if (found := spelling(name, tuple(row))) else None for name in ("text", "split"))
         if not isinstance(text, str | None):
             raise UrchinError(f"{path}, line {number}: `text` holds {type(text).__name__}. Store it as a string.")
-        yield from _row_blocks(_Row(text))
+        yield _Row(text, split=split)
 
 
-def _parquet_blocks(path: Path) -> Iterator[Block]:
+def _parquet_rows(path: Path) -> Iterator[_Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -120,12 +140,12 @@ def _parquet_blocks(path: Path) -> Iterator[Block]:
     try:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
             require_columns(path, ["text"], names := file.schema_arrow.names)
-            columns = {key: name for key in ("text", "num-tokens") if (name := find_column(key, names))}
+            columns = {key: name for key in ("text", "num-tokens", "split") if (name := find_column(key, names))}
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(256, [group], list(columns.values()), use_threads=False):
                     for row in batch.to_pylist():
                         number += 1
-                        yield from _row_blocks(msgspec.convert({key: row[columns[key]] for key in columns}, _Row))
+                        yield msgspec.convert({key: row[columns[key]] for key in columns}, _Row)
     except msgspec.ValidationError as error:
         raise UrchinError(f"{path}, row {number}: {error}. `text` is a string, and `num-tokens` a count.") from error
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

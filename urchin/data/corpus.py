@@ -144,9 +144,8 @@ class Corpus:
         if keep_repeats:
             return self._split_by_position(share)
         originals = {file.digest: file for file in reversed(self.files)}
-        aside = Corpus(tuple(file for file in self.files if originals[file.digest] is file))._split_by_position(share)[
-            1
-        ]
+        distinct = Corpus(tuple(file for file in self.files if originals[file.digest] is file))
+        _, aside = distinct._split_by_position(share)
         rest = self.without(aside)
         # Where the text repeats itself many times, a part of the usual size would take most of it from the rest.
         while 2 * rest.words < self.without(aside, keep_repeats=True).words:

@@ -3,10 +3,12 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from urchin.data.held_out import held_out_pair
 from urchin.data.locations import cache_folder
+from urchin.data.outputs import is_output
 from urchin.data.tables import TABLES, has_column
 from urchin.data.text_files import format_suffix, refuse_archive, uncompressed_name
 from urchin.errors import UrchinError
@@ -17,9 +19,6 @@ _PAPERWORK = re.compile(
 )
 # What a run, a study, a checkpoint, a fine-tuned task and each kind of export hold.
 _OUR_FILES = {"run.json", "study.json", "_CHECKPOINT_METADATA", "latest.json", "model.safetensors", "step.mlir"}
-_TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])")
-_HELD_OUT = r"(dev|devel|devtest|val|valid|validation|test|eval|held[-_ ]?out|hold[-_ ]?out)"
-_ALSO_HELD_OUT = r"(development|testing|evaluation)"  # In a title these are ordinary words.
 
 
 def corpus_files(path: Path) -> dict[str, Path]:
@@ -32,7 +31,7 @@ def corpus_files(path: Path) -> dict[str, Path]:
         return {path.name: path}
     if (path / "run.json").exists():
         raise UrchinError(f"{path} is a run folder, not a corpus. Give the text itself.")
-    found = dict(sorted((file.relative_to(path).as_posix(), file) for file in files_under(path)))
+    found = dict(sorted((file.relative_to(path).as_posix(), file) for file in files_under(path) if not is_output(file)))
     files = {name: file for name, file in found.items() if _holds_text(file)}
     if not files:
         for file in found.values():
@@ -40,7 +39,11 @@ def corpus_files(path: Path) -> dict[str, Path]:
         raise UrchinError(
             f"{path} holds no corpus files. They are .txt or .train files, or tables with a column `text`."
         )
-    _refuse_held_out(path, files)
+    if both := held_out_pair(files):
+        raise UrchinError(
+            f"{path} holds both training text ({both[0]}) and held-out text ({both[1]}). "
+            "Give a file or folder that holds only one kind, or rename the file if it is not held out."
+        )
     first: dict[str, str] = {}
     for name in files:
         if (twin := first.setdefault(uncompressed_name(name), name)) != name:
@@ -72,26 +75,3 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def _holds_text(file: Path) -> bool:
     return format_suffix(file) in _SUFFIXES or (format_suffix(file) in TABLES and has_column(file, "text"))
-
-
-def _refuse_held_out(path: Path, names: Collection[str]) -> None:
-    """A name marks held-out text by a whole part (`dev/`, `a.test`), or by a word that sets it off from other names."""
-    spelled = {name: re.sub(r"(?<=[a-z])(?=[A-Z])", "_", uncompressed_name(name)).lower() for name in names}
-    label = rf"(?:{_HELD_OUT}|{_ALSO_HELD_OUT})(?:[-_ ]?(?:set|data|split))?s?"
-    whole_part = re.compile(rf"(^|[/.]){label}([-_ ]?\d[^/.]*)?($|[/.])")
-    word = re.compile(rf"(?<![a-z]){_HELD_OUT}(set|data)?(?![a-z])")
-    others = {text: name for name, text in spelled.items() if not whole_part.search(text)}
-    training = next((text for text in others if _TRAINING.search(text)), None)
-    unmarked = next((text for text in others if not word.search(text)), None)
-    for name, text in spelled.items():
-        twins = [re.sub(label, "train", text), re.sub(rf"[-_ ]{label}|{label}[-_ ]", "", text)]
-        beside = next((twin for twin in twins if twin != text and twin in others), None)
-        if whole_part.search(text):
-            beside = beside or training or unmarked
-        elif word.search(text) and not _TRAINING.search(text):
-            beside = beside or training
-        if beside:
-            raise UrchinError(
-                f"{path} holds both training text ({others[beside]}) and held-out text ({name}). "
-                "Give a file or folder that holds only one kind, or rename the file if it is not held out."
-            )

@@ -19,6 +19,11 @@ from urchin.errors import UrchinError
 RECORD = ".urchin-outputs"
 
 
+def is_output(file: Path) -> bool:
+    """Whether `write_output` wrote this file, and it is unedited."""
+    return _first_foreign([file], file.parent) is None
+
+
 def check_output(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse, before the work starts, a file that `write_output` would refuse, or that is one of the `inputs`."""
     if is_stream(Path(path)):
@@ -29,7 +34,7 @@ def check_output(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
     if target.exists():
         if any(Path(source).exists() and target.samefile(source) for source in inputs):
             raise UrchinError(f"{path} is also an input, and would be lost. Choose another name for the output.")
-        if target.stat().st_size and _first_foreign([target], target.parent):
+        if target.stat().st_size and not is_output(target):
             raise UrchinError(
                 f"{path} exists, and urchin did not write it or it was edited since. Remove it, or choose another name."
             )
@@ -117,8 +122,10 @@ def _files(folder: Path) -> Iterator[Path]:
 def _first_foreign(files: Iterable[Path], folder: Path) -> Path | None:
     record = folder / RECORD
     known = set(record.read_bytes().splitlines()) if record.is_file() else set()
+    names = {line.partition(b"  ")[2] for line in known}  # so that only a file with a recorded name is read
     for file in files:
-        if not known or not file.is_file() or _line(_digest(file), file.relative_to(folder)) not in known:
+        name = file.relative_to(folder)
+        if _quoted(name) not in names or not file.is_file() or _line(_digest(file), name) not in known:
             return file
     return None
 
@@ -129,7 +136,11 @@ def _digest(file: Path) -> str:
 
 
 def _line(digest: str, name: Path) -> bytes:
-    return f"{digest}  {quote(os.fsencode(name.as_posix()))}".encode()
+    return digest.encode() + b"  " + _quoted(name)
+
+
+def _quoted(name: Path) -> bytes:
+    return quote(os.fsencode(name.as_posix())).encode()
 
 
 def _record(folder: Path, lines: list[bytes]) -> None:

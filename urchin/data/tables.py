@@ -1,26 +1,22 @@
 """CSV, TSV and JSON Lines as people save them."""
 
-import csv
 import json
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from urchin.data.columns import Required, find_column, require_columns
+from urchin.data.delimited import delimited_rows, find_header
 from urchin.data.numerals import proven_marks, read_number
 from urchin.data.text_files import filled_lines, format_suffix, read_fragments
 from urchin.errors import UrchinError
 
-Required = Sequence[str | tuple[str, ...]]
-_Row = tuple[int, list[str]]
-_Lines = Callable[[], Iterable[str]]
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 TABLES = (".csv", ".tsv", *JSON_LINES)
-_MOST_TITLE_ROWS = 20
 _MOST_KEYS = 1000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 
@@ -127,16 +123,17 @@ def read_table(path: str | Path, required: Required = ()) -> Table:
     return table
 
 
-def stream_column(path: Path, name: str) -> Iterator[tuple[int, Any]]:
-    """The line and the cell of each row in one column, for a table that need not fit in memory."""
+def stream_rows(path: Path, required: Required) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The line and the cells of each row, for a table that need not fit in memory. A short row lacks its last cells."""
     if format_suffix(path) in JSON_LINES:
         for number, row in _json_objects(path):
-            yield number, row[name if name in row else require_columns(f"{path}, line {number}", [name], list(row))[0]]
+            if not all(name in row for name in required):
+                require_columns(f"{path}, line {number}", required, list(row))
+            yield number, row
         return
-    _, rows = _delimited_rows(path, partial(read_fragments, path), [name])
+    _, rows = delimited_rows(path, partial(read_fragments, path), required)
     header = next(rows)[1]
-    index = header.index(find_column(name, header) or name)
-    yield from ((number, cells[index]) for number, cells in rows if index < len(cells))
+    yield from ((number, dict(zip(header, cells, strict=False))) for number, cells in rows)
 
 
 def has_column(path: Path, name: str) -> bool:
@@ -144,7 +141,7 @@ def has_column(path: Path, name: str) -> bool:
     try:
         if format_suffix(path) in JSON_LINES:
             return find_column(name, list(next(_json_objects(path), (0, {}))[1])) is not None
-        return bool(_find_header(path, (line for _, line in islice(filled_lines(path), 1)), [name]))
+        return bool(find_header(path, (line for _, line in islice(filled_lines(path), 1)), [name]))
     except UrchinError:
         return False
 
@@ -154,33 +151,13 @@ def is_table(path: Path) -> bool:
     return format_suffix(path) in TABLES or "\t" in next(filled_lines(path), (0, ""))[1]
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_\-]+", "", name).casefold()
-
-
-def find_column(names: str | Sequence[str], columns: Sequence[str]) -> str | None:
-    """The spelling among `columns` of the first of `names` that is there."""
-    spelling = {_key(column): column for column in reversed(columns)}
-    names = [names] if isinstance(names, str) else names
-    return next((name if name in columns else spelling[_key(name)] for name in names if _key(name) in spelling), None)
-
-
-def require_columns(path: str | Path, required: Required, columns: Sequence[str]) -> list[str]:
-    """`find_column` for each required column of the file at `path`, which must have them all."""
-    absent = [names for names in required if find_column(names, columns) is None]
-    if wanted := "`, and no `".join(names if isinstance(names, str) else "` or `".join(names) for names in absent):
-        found = ", ".join(column[:40] for column in columns[:20])
-        raise UrchinError(f"{path} has no column `{wanted}`; it has: {found}. Add or rename one.")
-    return [str(find_column(names, columns)) for names in required]
-
-
 def _read_json_lines(path: Path) -> Table:
     objects = dict(_json_objects(path))
     names = list(dict.fromkeys(name for row in objects.values() for name in row))
     if len(names) > _MOST_KEYS:
         raise UrchinError(f"{path} has over {_MOST_KEYS} different keys. Give every line the same ones.")
     # A key that is respelled on a later line is the same column, unless some line has both spellings.
-    first = {name: next(other for other in names if _key(other) == _key(name)) for name in names}
+    first = {name: next(other for other in names if find_column(name, [other])) for name in names}
     rows = [{name if first[name] in row else first[name]: row[name] for name in row} for row in objects.values()]
     blank = {name: "" for row in rows for name in row}
     return Table(path, list(blank), [blank | row for row in rows], list(objects), None)
@@ -204,7 +181,7 @@ def _json_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _read_delimited(path: Path, required: Required) -> Table:
     lines = list(read_fragments(path))  # Once, as it may be a pipe.
-    delimiter, rows = _delimited_rows(path, lambda: lines, required)
+    delimiter, rows = delimited_rows(path, lambda: lines, required)
     (start, *numbers), cells = zip(*rows, strict=True)
     used = [column for column in zip_longest(*cells, fillvalue="") if any(map(str.strip, column))]
     header, *body = zip(*used, strict=True)
@@ -213,82 +190,3 @@ def _read_delimited(path: Path, required: Required) -> Table:
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise UrchinError(f"{path}, line {start}: two columns are called {twice[0]!r}. Rename one.")
     return Table(path, columns, [dict(zip(columns, row, strict=True)) for row in body], numbers, delimiter)
-
-
-def _delimited_rows(path: Path, lines: _Lines, required: Required) -> tuple[str, Iterator[_Row]]:
-    """The delimiter, and the rows from the header on."""
-    delimiter, start, header = _find_header(path, lines(), required)
-    quoted = delimiter != "\t" or _is_quoted(path, lines, start, len(header) == 1 and format_suffix(path) == ".csv")
-    return delimiter, _split(path, lines(), start, delimiter, quoted)
-
-
-def _find_header(path: Path, lines: Iterable[str], required: Required) -> tuple[str, int, list[str]]:
-    """The delimiter, line and names that show most of the required columns, and then the first, widest header."""
-    csv.field_size_limit(2**31 - 1)
-    # `sep=;` is Excel's hint, which the header gives away anyway.
-    filled = (line for line in enumerate(lines, 1) if not re.fullmatch(r'(sep=.)?[\s,;"]*', line[1]))
-    candidates = []
-    for number, line in islice(filled, _MOST_TITLE_ROWS):
-        for delimiter in "\t;,":  # The tab comes first because it is the least likely to split a lone column's text.
-            names = [name for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if name]
-            found = sum(find_column(wanted, names) is not None for wanted in required)
-            candidates.append(((found, found > 0 and len(names) > 1, -number, len(names)), delimiter, number, names))
-    if not candidates:
-        raise UrchinError(f"{path} is empty. Give a header and at least one row.")
-    _, delimiter, number, names = max(candidates, key=lambda candidate: candidate[0])
-    require_columns(path, required, names)
-    return delimiter, number, names
-
-
-def _is_quoted(path: Path, lines: _Lines, start: int, lone_csv_column: bool) -> bool:
-    """Whether a TSV's quotation marks are a CSV writer's. A script writes cells as they are, and then they are text."""
-    spans_lines = False
-    try:
-        for _, cells in _split(path, lines(), start, "\t", quoted=True):
-            for cell in filter(re.compile("[\t\n]").search, cells):
-                alone = len(cells) == 1 and not (lone_csv_column and " " in cell)
-                if "\n" in cell and ("\t" in cell or alone):  # An opening mark has swallowed rows.
-                    return False
-                spans_lines = True
-    except UrchinError:
-        return False
-    if spans_lines or lone_csv_column:
-        return True
-    # A writer quotes its header too, or else exactly the cells that need it.
-    as_text, doubt = False, None
-    for number, cells in _split(path, lines(), start, "\t", quoted=False):
-        for cell in cells:
-            if not cell.startswith('"'):
-                as_text |= '"' in cell or "," in cell
-            elif number == start or '""' in cell:
-                return True
-            elif re.fullmatch(r'"\S*[^\W\d],"', cell):
-                doubt = doubt or f"{path}, line {number}: {cell}"
-            else:
-                as_text |= not re.search('[,;]|^" | "$', cell)
-    if doubt and not as_text:
-        raise UrchinError(f"{doubt} may be a quoted word, or a cell that a spreadsheet quoted. Save the table as CSV.")
-    return not as_text
-
-
-def _split(path: Path, lines: Iterable[str], start: int, delimiter: str, quoted: bool) -> Iterator[_Row]:
-    """The line and cells of each row that is not empty, from the header on line `start`."""
-    quoting, lines = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, islice(lines, start - 1, None)
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    number, width = start, 0
-    try:
-        for cells in reader:
-            width = width or len(cells)
-            if any(map(str.strip, cells[width:])):
-                raise UrchinError(
-                    f"{path}, line {number}: {len(cells)} cells under a header of {width}. "
-                    f"Put double quotes around any cell that holds {delimiter!r}."
-                )
-            if any(map(str.strip, cells)):
-                yield number, cells
-            number = start + reader.line_num
-    except csv.Error as error:
-        raise UrchinError(
-            f"{path}, line {number}: a cell's quotes do not pair up ({error}). "
-            "Put the whole cell in double quotes, and double those inside it."
-        ) from error

@@ -12,6 +12,7 @@ from pathlib import Path
 from urchin.errors import UrchinError
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_BINARY = re.compile("(?!\udcff\udcfe|\udcfe\udcff).*[\x01-\x08]")  # UTF-16 has control bytes too, after its mark.
 _OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".7z", ".rar", ".zst", ".lz4")
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".xlsx", ".xls", ".ods", ".numbers")
@@ -43,11 +44,7 @@ def read_fragments(path: str | Path, limit: int = -1) -> Iterator[str]:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             for fragment in iter(partial(file.readline, limit), ""):
                 if "\0" in fragment or (not fragment.isascii() and _NOT_TEXT.search(fragment)):
-                    raise UrchinError(
-                        f"{path}, line {number}: byte 0x{ord(_NOT_TEXT.findall(fragment)[0]) & 0xFF:02X} is not UTF-8 "
-                        "text. Save the file as UTF-8, or convert it, for example with "
-                        "`iconv -f WINDOWS-1252 -t UTF-8` (or `-f UTF-16`)."
-                    )
+                    raise _not_text(path, number, fragment)
                 number += fragment[-1] == "\n"
                 yield fragment
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -55,6 +52,18 @@ def read_fragments(path: str | Path, limit: int = -1) -> Iterator[str]:
             raise UrchinError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         kind = opener.__module__.replace("lzma", "xz")
         raise UrchinError(f"{path} is not a whole {kind} file ({error}). Download or compress it again.") from error
+
+
+def _not_text(path: Path, number: int, fragment: str) -> UrchinError:
+    if number == 1 and _BINARY.match(fragment):
+        return UrchinError(
+            f"{path} holds binary data, not text. Save it as UTF-8 text or as CSV. If it is only compressed, end its "
+            "name in .gz, .bz2 or .xz."
+        )
+    return UrchinError(
+        f"{path}, line {number}: byte 0x{ord(_NOT_TEXT.findall(fragment)[0]) & 0xFF:02X} is not UTF-8 text. Save the "
+        "file as UTF-8, or convert it, for example with `iconv -f WINDOWS-1252 -t UTF-8` (or `-f UTF-16`)."
+    )
 
 
 def refuse_archive(path: Path) -> None:

@@ -76,7 +76,7 @@ def as_series(values: ArrayLike, channels: int | None, place: str) -> Series:
 
 def read_problem(folder: str | Path) -> tuple[Cases, Cases]:
     """The training and test cases of a folder that holds NAME_TRAIN.ts and NAME_TEST.ts, plain or compressed."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise UrchinError(f"{folder} is not a folder. Give the one that holds NAME_TRAIN.ts and NAME_TEST.ts.")
     files = sorted(path for path in folder.glob("[!.]*") if format_suffix(path) == ".ts")

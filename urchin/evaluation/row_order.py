@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from itertools import groupby, pairwise
 
+from urchin.data.columns import find_column
 from urchin.data.plain_text import UNSPACED_SCRIPT
-from urchin.data.tables import find_column
 from urchin.evaluation.word_table import READERS, REGION_NUMBERS, SENTENCES, WordTable
 
 _SMALL = 50  # A column whose least number is above this holds a measure, such as a reading time.

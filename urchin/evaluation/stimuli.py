@@ -8,10 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from urchin.data.columns import find_column
 from urchin.data.corpus_files import files_under
 from urchin.data.csv_writing import write_csv
 from urchin.data.plain_text import plain_text
-from urchin.data.tables import Table, find_column, is_table, read_table
+from urchin.data.tables import Table, is_table, read_table
 from urchin.data.text_files import filled_lines, format_suffix
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from urchin.data.columns import find_column
 from urchin.data.plain_text import UNSPACED_SCRIPT, plain_text
-from urchin.data.tables import Table, find_column
+from urchin.data.tables import Table
 from urchin.errors import UrchinError
 from urchin.evaluation.row_order import require_no_context, require_no_other_reading
 from urchin.evaluation.word_table import ITEMS, POSITIONS, REGION_NUMBERS, SENTENCES, WordTable
