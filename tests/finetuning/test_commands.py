@@ -112,6 +112,7 @@ def test_a_label_unseen_in_training_is_refused_with_its_line(tmp_path):
         ("finetune {run}", "either --data DIR"),
         ("finetune {run} --data {data} --tasks sst2", "no task 'sst2'"),
         ("finetune {run} --data {data} --tasks wsc", "no wsc.train.jsonl"),
+        ("finetune {run} --data {data} --tasks rte,wsc --batch-size 100000", "do not fill a batch"),
         ("finetune {run} --data {run}", "no full_eval"),
         ("finetune {run} --train {rte} --valid {rte} --name RTE", "official task"),
         ("finetune {run} --train {rte} --valid {rte} --text sentence1 --name ../up", "cannot name"),

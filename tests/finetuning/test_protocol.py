@@ -183,6 +183,7 @@ def numbered(numbers, form="item {}"):
         (numbered(range(100, 120)), [], (100, 10, 10)),
         (numbered(range(100)), [], (80, 10, 10)),
         (numbered(range(100), " ITEM\u00a0 {}\u200b\n"), [], (80, 10, 10)),
+        (numbered(range(100), '"Item, {} !'), [], (80, 10, 10)),
         (numbered(range(90, 140)), [], (100, 20, 20)),
         (numbered([*range(100, 120)] * 2), [], (100, 20, 20)),
         (numbered(range(100, 130)), numbered(range(120, 150)), (100, 20, 30)),
@@ -195,6 +196,12 @@ def test_no_text_of_an_own_task_serves_twice(valid, test, sizes):
     numbers = [{example.parts[0].split()[1] for example in part} for part in parts]
     assert tuple(map(len, parts)) == sizes
     assert len(set.union(*numbers)) == sum(map(len, numbers))
+
+
+def test_a_pair_and_its_mirror_image_are_one_text():
+    pairs = [Example((f"a {n}", f"b {n}"), (str(n % 2),)) for n in range(100)]
+    rows = split(Task("own", pairs, [pair._replace(parts=pair.parts[::-1]) for pair in pairs]))
+    assert (len(rows.train), rows.chooses.sum(), rows.scores.sum()) == (80, 10, 10)
 
 
 def test_an_own_task_is_not_scored_on_what_it_learned_by_heart(pretrained):

@@ -1,9 +1,7 @@
 """Fetch the official evaluation data, and prepare it as the official scripts do."""
 
 import contextlib
-import http.client
 import re
-import urllib.request
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -199,11 +197,17 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _from_github(source: str, remedy: str) -> bytes:
+    from huggingface_hub import get_session
+
+    def fetch() -> bytes:
+        response = get_session().get(f"{GITHUB}/{source}")
+        response.raise_for_status()
+        return response.content
+
     try:
-        with urllib.request.urlopen(f"{GITHUB}/{source}", timeout=20) as response:
-            return response.read()
-    except (OSError, http.client.HTTPException) as error:
-        raise UrchinError(f"Cannot download {GITHUB}/{source}: {error}. {remedy}") from error
+        return hub.ask(fetch)  # GitHub limits requests too
+    except Exception as error:  # The errors have no common base, and change with the HTTP client.
+        raise UrchinError(f"Cannot download {GITHUB}/{source}: {hub.cause(error)}. {remedy}") from error
 
 
 def _rows(repo_id: str, files: Iterable[Path], required: Sequence[str] = ()) -> list[dict[str, Any]]:

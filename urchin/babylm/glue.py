@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from urchin.babylm.official import STRICT_REMEDY
 from urchin.errors import UrchinError
 from urchin.evaluation.finetuning.labelled import Template, read_official
 from urchin.evaluation.finetuning.tasks import Protocol, Task
@@ -49,7 +50,7 @@ def read_glue(data: Path, name: str) -> Task:
     """
     texts, protocol, rows, *_ = GLUE_TASKS[name]
     stem = data / "full_eval" / "glue_filtered" / name
-    task = read_official(name, stem, texts, protocol, rows, "get it with `urchin eval --download`")
+    task = read_official(name, stem, texts, protocol, rows, STRICT_REMEDY)
     allowed = ["0", "1", "2"] if name == "mnli" else ["0", "1"]
     if strange := sorted(set(task.classes) - set(allowed)):
         raise UrchinError(f"{stem}.train.jsonl has the label {strange[0]!r}. Use only {', '.join(allowed)}.")

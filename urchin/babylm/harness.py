@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from urchin.babylm.official import OfficialRanking, answer, options, strings
+from urchin.babylm.official import MULTILINGUAL_REMEDY, OfficialRanking, answer, options, strings
 from urchin.babylm.strict import global_piqa
 from urchin.data.tables import Table, read_table
 from urchin.dynamics import Mode
@@ -64,7 +64,7 @@ class HarnessRanking(OfficialRanking):
     config: str | None = "default"
     split: str = "train"
     harness_name: str | None = None
-    remedy: str = "get it with `urchin multilingual eval --download`"
+    remedy: str = MULTILINGUAL_REMEDY
 
     def read(self, data: Path) -> RankingTask:
         return dataclasses.replace(super().read(data), pooled=True, boundary="tokens")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from urchin.babylm.harness import GlobalPiqa, Hanzi, HarnessRanking, MuBench, Row, choices, group_row, pairs, solutions
-from urchin.babylm.official import OfficialTask, TrackSuite, decoded
+from urchin.babylm.official import MULTILINGUAL_REMEDY, OfficialTask, TrackSuite, decoded
 from urchin.babylm.supervised import TRAINING_ROWS, Tagging, read_supervised
 from urchin.data.tracks import TRACKS
 from urchin.dynamics import Mode
@@ -27,7 +27,7 @@ class Meco(OfficialTask):
 
     readers: str
     language: str
-    remedy: str = dataclasses.field(default=HarnessRanking.remedy, kw_only=True)
+    remedy: str = dataclasses.field(default=MULTILINGUAL_REMEDY, kw_only=True)
 
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
         stimuli, *waves = self.files(data)

@@ -17,6 +17,8 @@ from urchin.evaluation.suite import Suite
 from urchin.evaluation.tasks import EvalTask
 from urchin.runs.text_model import TextModel
 
+STRICT_REMEDY = "get it with `urchin eval --download`"
+MULTILINGUAL_REMEDY = "get it with `urchin multilingual eval --download`"
 _TABLES = (".jsonl", ".csv", ".tsv")
 
 
@@ -27,7 +29,7 @@ class OfficialTask(EvalTask):
     name: str
     folder: str
     file_names: Sequence[str] = dataclasses.field(default=(), kw_only=True)
-    remedy: str = dataclasses.field(default="get it with `urchin eval --download`", kw_only=True)
+    remedy: str = dataclasses.field(default=STRICT_REMEDY, kw_only=True)
 
     def files(self, data: Path) -> list[Path]:
         """Those of `file_names`, or else every table in the folder."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from urchin.babylm.acquisition import Acquisition
 from urchin.babylm.glue import GLUE_TASKS, read_glue
-from urchin.babylm.official import OfficialRanking, TrackSuite, answer, decoded, options, strings
+from urchin.babylm.official import STRICT_REMEDY, OfficialRanking, TrackSuite, answer, decoded, options, strings
 from urchin.babylm.reading import Reading
 from urchin.data.tables import Table, read_table
 from urchin.errors import UrchinError
@@ -130,7 +130,7 @@ def _fractions(task: str, results: Results | None) -> dict[str, float] | None:
 
 
 _EWOK_PASSWORD = b"BabyLM2025"  # from the official pipeline's README
-_GATED = "get it with `urchin eval --download` after accepting the terms of ewok-core/ewok-core-1.0 on Hugging Face"
+_GATED = f"{STRICT_REMEDY} after accepting the terms of ewok-core/ewok-core-1.0 on Hugging Face"
 _PIQA = {"global_piqa_parallel": 103, "global_piqa_nonparallel": 100}
 _ZERO_SHOT = (
     StrictRanking("blimp", "full_eval/blimp_filtered", _minimal_pairs, 59_875),

@@ -10,10 +10,10 @@ from pathlib import Path
 from urchin.babylm.multilingual import MULTILINGUAL
 from urchin.babylm.official import TrackSuite, decoded
 from urchin.babylm.strict import STRICT
-from urchin.data.tracks import TRACKS
+from urchin.data.tracks import TRACKS, Track
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.cache import ResultCache, weights_digest
+from urchin.evaluation.cache import ResultCache, checkpoint_digests
 from urchin.evaluation.finetuning.official import FineTuningTask
 from urchin.evaluation.results import Results
 from urchin.evaluation.suite import evaluate
@@ -24,7 +24,7 @@ _FAST_GAP = "The submission lacks fast scores for"
 
 def track_suite(lm: TextModel) -> TrackSuite:
     """The suite of the track that the model was trained for, or else the Strict tracks'."""
-    return MULTILINGUAL if lm.run and lm.run.summary().get("track") == "multilingual" else STRICT
+    return MULTILINGUAL if _track(lm) == TRACKS["multilingual"] else STRICT
 
 
 def results_folder(lm: TextModel) -> Path:
@@ -83,23 +83,26 @@ def write_submission(
     return replace(final, remarks=(*final.remarks, *gaps), files=tuple(folder / name for name in files))
 
 
+def _track(lm: TextModel) -> Track | None:
+    return TRACKS.get(lm.run.summary().get("track") or "") if lm.run else None
+
+
 def _milestones(lm: TextModel) -> list[str]:
     """The checkpoints that the model's track asks for. Without a track, the shortest list that has all of its own."""
-    own = TRACKS.get(lm.run.summary().get("track") or "") if lm.run else None
     covering = (track for track in TRACKS.values() if lm.checkpoints.keys() <= track.milestones.keys())
-    return list((own or next(covering, TRACKS["strict"])).milestones)
+    return list((_track(lm) or next(covering, TRACKS["strict"])).milestones)
 
 
 def entry_problems(lm: TextModel, results: Results) -> Iterator[str]:
     """What is missing or against the rules, given the results of `write_submission`."""
     summary = lm.run.summary() if lm.run else {}
-    if (track := TRACKS.get(summary.get("track") or "")) is None:
+    if (track := _track(lm)) is None:
         yield "The model was trained for no track, so nothing counted its words. Train with --track."
     else:
         yield from track.breaches(summary["words"], summary["epochs"])
         if lacking := [name for name in track.milestones if name not in lm.checkpoints]:
             yield f"Checkpoints: the run has no {', '.join(lacking)}. A shorter run may enter with those it reached."
-    weights = {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}
+    weights = checkpoint_digests(lm)
     for earlier, later in pairwise(weights):
         if weights[earlier] == weights[later]:
             yield f"Checkpoints: {earlier} and {later} have the same weights."

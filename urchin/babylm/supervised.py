@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from urchin.babylm.official import MULTILINGUAL_REMEDY
 from urchin.data.text_files import read_lines
 from urchin.dynamics import Mode
 from urchin.errors import UrchinError
@@ -37,7 +38,6 @@ TRAINING_ROWS = {
     f"{task}_{language}": rows for task, rows in _EVERYWHERE.items() for language in ("en", "nl", "zh")
 } | {"xnli_en": 8000, "xnli_zh": 8000, "include_nl": 460, "include_zh": 468}
 TREEBANKS = {"en": "en_ewt", "nl": "nl_alpino", "zh": "zh_gsdsimp"}
-_REMEDY = "get it with `urchin multilingual eval --download`"
 _SENTENCES = 4000
 _VALIDATION_BATCH = 8
 
@@ -53,7 +53,7 @@ def read_supervised(data: Path, name: str) -> Task:
     kind, language = name.split("_")
     texts = ("premise", "hypothesis") if kind in ("mnli", "xnli") else ("sentence",)
     stem = data / "multilingual" / "finetune" / "data" / "multilingual" / language / kind / name
-    task = read_official(name, stem, texts, PROTOCOL, TRAINING_ROWS[name], _REMEDY)
+    task = read_official(name, stem, texts, PROTOCOL, TRAINING_ROWS[name], MULTILINGUAL_REMEDY)
     # The official script drops the last partial batch in validation too.
     whole = len(task.valid) - len(task.valid) % _VALIDATION_BATCH
     return dataclasses.replace(task, valid=task.valid[:whole] or task.valid)
@@ -116,7 +116,7 @@ def _read_tagging(data: Path) -> tuple[Task, list[Example]]:
         paths = [folder / f"{treebank}-ud-{part}.conllu" for part in ("train", "dev", "test")]
         sentences = [sentence for path in paths if path.is_file() for sentence in read_conllu(path, language)]
         if not sentences:
-            raise MissingError(f"no {treebank}-ud-*.conllu in {folder}: {_REMEDY}")
+            raise MissingError(f"no {treebank}-ud-*.conllu in {folder}: {MULTILINGUAL_REMEDY}")
         if absent := [path.name for path in paths if not path.is_file()]:
             notes.append(f"Made without {', '.join(absent)}.")
         elif len(sentences) < _SENTENCES:

@@ -13,6 +13,7 @@ from urchin.errors import UrchinError
 
 if TYPE_CHECKING:
     from urchin.dynamics import Mode
+    from urchin.evaluation.results import Results
 
 
 def parsed_by(parse: Callable[[str], Any], metavar: str) -> Parameter:
@@ -121,3 +122,9 @@ def given(**options: Any) -> dict[str, Any]:
 def print_json(value: Any) -> None:
     """Print one line of JSON. A number that is not finite becomes null."""
     print(msgspec.json.encode(value).decode())
+
+
+def print_results(results: "Results", json: bool) -> None:
+    """Print the table or the scores, and then fail if an error kept any task from being scored."""
+    print_json(results.scores) if json else print(results)
+    results.require_no_refusal()

@@ -63,7 +63,7 @@ def download(
     except Exception as error:  # The library's errors have no common base, and change with its HTTP client.
         if (earlier := _earlier_download(receipt)) is not None:
             return earlier
-        raise UrchinError(f"Cannot download {source}: {_cause(error)}. {remedy}") from error
+        raise UrchinError(f"Cannot download {source}: {cause(error)}. {remedy}") from error
     folder = Path(str(paths[0])).parents[names[0].count("/")]
     write_atomically(receipt, json.dumps({"folder": str(folder), "files": names}))
     return {name: folder / name for name in names}
@@ -100,7 +100,7 @@ def _with_retries(call: Callable[[], Answer]) -> Answer:
             if response is None or response.status_code not in _BUSY:
                 raise
             seconds = min(_wait_asked_for(response) or wait, _LONGEST_WAIT)
-            print(f"The Hub answered {response.status_code}. Trying again in {seconds} s.", file=sys.stderr)
+            print(f"The server answered {response.status_code}. Trying again in {seconds} s.", file=sys.stderr)
             time.sleep(seconds)
     return call()
 
@@ -122,7 +122,8 @@ def _earlier_download(receipt: Path) -> dict[str, Path] | None:
     return files if all(file.is_file() for file in files.values()) else None
 
 
-def _cause(error: Exception) -> str:
+def cause(error: Exception) -> str:
+    """Why a request failed, in a line."""
     from huggingface_hub import errors
 
     if isinstance(error, errors.GatedRepoError):

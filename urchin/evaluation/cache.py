@@ -91,9 +91,7 @@ class ResultCache:
         (write_atomically if self._in_run else write_output)(self.folder / name, content)
 
     def _files(self, task: str) -> list[Path]:
-        if not re.fullmatch(r"\w[\w.\- ]*", task):
-            raise UrchinError(f"{task!r} cannot name a task's files. Use letters, digits, hyphens and underscores.")
-        return [self.folder / f"{task}{kind}" for kind in (".json", ".csv", ".predictions.json")]
+        return [self.folder / f"{checked_name(task)}{kind}" for kind in (".json", ".csv", ".predictions.json")]
 
     def _record(self, task: str) -> _Record | None:
         try:
@@ -115,9 +113,21 @@ class ResultCache:
         return digest(model_digest(self.lm), importlib.metadata.version("urchin-lm"))
 
 
+def checked_name(task: str) -> str:
+    """A task's name, if a file or a folder can be called by it."""
+    if not re.fullmatch(r"\w[\w.\- ]*", task):
+        raise UrchinError(f"{task!r} cannot name a task's files. Use letters, digits, hyphens and underscores.")
+    return task
+
+
 def weights_digest(lm: TextModel) -> str:
     """Of the model's arrays, as they are in memory."""
     return digest(*filter(eqx.is_array, jax.tree.leaves(lm.model)))
+
+
+def checkpoint_digests(lm: TextModel) -> dict[str, str]:
+    """`weights_digest` of each checkpoint."""
+    return {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}
 
 
 def model_digest(lm: TextModel) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from urchin.cli.options import Checkpoint, Json, ModeOptions, Names, Run, print_json
+from urchin.cli.options import Checkpoint, Json, ModeOptions, Names, Run, print_results
 from urchin.errors import UrchinError
 
 
@@ -60,8 +60,7 @@ def main(
         chosen = [task.name for task in (FAST if fast else STRICT).tasks] if tasks == ["all"] else tasks
         official = evaluate_tasks(run, data, chosen, fast=fast, whole_table=not tasks, **shared)
         results = official + results
-    print_json(results.scores) if json else print(results)
-    results.require_no_refusal()
+    print_results(results, json)
 
 
 def report_download(failures: dict[str, str], data: Path, fatal: bool) -> None:

@@ -2,7 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import urchin
-from urchin.cli.options import Count, Json, ModeOptions, Names, Positive, Run, Seed, given, print_json
+from urchin.cli.options import Count, Json, ModeOptions, Names, Positive, Run, Seed, given, print_results
 from urchin.errors import UrchinError
 
 
@@ -68,6 +68,6 @@ def main(
     )
     lm = urchin.load(run)
     results = evaluate(lm, suite, data or ".", mode=mode.build(), out=out or results_folder(lm))
-    if data and all(score.missing for score in results.scores.values()):
+    if data and all(score.missing and not score.refused for score in results.scores.values()):
         raise UrchinError(f"There is {next(iter(results.scores.values())).missing}.")
-    print_json(results.scores) if json else print(results)
+    print_results(results, json)

@@ -1,5 +1,6 @@
 """Which examples train, which choose the epoch, and which give the score."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from urchin.data.plain_text import plain_text
 from urchin.evaluation.finetuning.tasks import Example, Task
 
 Text = tuple[str, ...]
+_SPACING = re.compile(r"""[\s.,;:!?'"\u3002\uff01\uff0c\uff1f]""")
 
 
 class Split(NamedTuple):
@@ -60,8 +62,8 @@ def _plain(example: Example) -> Example:
 
 
 def _text(example: Example) -> Text:
-    """Copies that differ only in letter case or white space are one text."""
-    return tuple(" ".join(part.casefold().split()) for part in example.parts)
+    """Copies that differ only in letter case, white space, punctuation or the order of a pair are one text."""
+    return tuple(sorted(_SPACING.sub("", part).casefold() or part for part in example.parts))
 
 
 def _shuffled(text: Text) -> tuple[int, Text]:

@@ -8,7 +8,6 @@ finetuned/TASK/latest.json       the result that was last asked for, which table
 """
 
 import hashlib
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +20,7 @@ from urchin.data.outputs import check_writable
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.cache import ResultCache, model_digest
+from urchin.evaluation.cache import ResultCache, checked_name, model_digest
 from urchin.evaluation.finetuning.prediction import FineTuned
 from urchin.evaluation.finetuning.results import Result
 from urchin.evaluation.finetuning.tasks import Task
@@ -55,7 +54,7 @@ def finetune_once(lm: TextModel, task: Task, mode: Mode = Serial(), out: Path | 
     in_run = _run_folder(lm)
     if (root := out or in_run) is None:
         return finetune(lm, task, mode)[1]
-    folder, weights, alone = _task_folder(root, task.name), weights_fingerprint(lm.model), root.resolve() != in_run
+    folder, weights, alone = root / checked_name(task.name), weights_fingerprint(lm.model), root.resolve() != in_run
     # What was added since release 0.1.0 enters the key only where it applies, so that its finished tasks are found.
     settings = {name: value for name, value in msgspec.structs.asdict(task.protocol).items() if value != "best"}
     job = [weights, settings, describe_mode(mode), task.train, task.valid]
@@ -132,12 +131,6 @@ def _run_folder(lm: TextModel) -> Path | None:
     """A checkpoint or an edited model must not displace the final model's results."""
     run = lm.run and ResultCache(lm.run.path, lm).own_run
     return run and run.path / "finetuned"
-
-
-def _task_folder(root: Path, name: str) -> Path:
-    if not re.fullmatch(r"\w[\w.\- ]*", name):
-        raise UrchinError(f"{name!r} cannot name a task's folder. Use letters, digits, hyphens and underscores.")
-    return root / name
 
 
 def _config_of(lm: TextModel) -> ModelConfig | None:

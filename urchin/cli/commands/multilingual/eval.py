@@ -2,7 +2,7 @@ from pathlib import Path
 
 import urchin
 from urchin.cli.commands.eval import report_download
-from urchin.cli.options import Json, ModeOptions, Names, Run, print_json
+from urchin.cli.options import Json, ModeOptions, Names, Run, print_results
 
 
 def main(
@@ -41,5 +41,4 @@ def main(
         results = evaluate(lm, MULTILINGUAL.only(*tasks), data, mode=mode.build(), out=folder)
     else:
         results = write_submission(lm, MULTILINGUAL, data, mode=mode.build(), out=out)
-    print_json(results.scores) if json else print(results)
-    results.require_no_refusal()
+    print_results(results, json)
