@@ -136,6 +136,14 @@ def test_runs_exports_and_the_cache_are_not_corpus(tmp_path, monkeypatch):
     assert [file.name for file in open_corpus(folder_of(tmp_path, f"a.txt {ours}")).files] == ["a.txt"]
 
 
+def test_dev_text_that_is_named_may_lie_in_the_folder(tmp_path):
+    dev = folder_of(tmp_path, "train.txt val.txt") / "val.txt"
+    train = open_corpus(tmp_path, held_out=dev).without(open_corpus(dev))
+    assert [file.name for file in train.files] == ["train.txt"]
+    with pytest.raises(UrchinError, match=r"held-out text \(test.txt\)"):
+        open_corpus(folder_of(tmp_path, "test.txt"), held_out=dev)
+
+
 def test_an_output_in_the_folder_is_not_corpus(tmp_path):
     write_output(folder_of(tmp_path, "a.txt") / "surprisal.csv", "text,word\nthe cat,the\n")
     assert [file.name for file in open_corpus(tmp_path).files] == ["a.txt"]

@@ -26,7 +26,7 @@ def strict_text(track: str, data: Path | None = None, dev: Path | None = None, d
     if data and demo:
         raise UrchinError("Give --data or --demo, not both.")
     held_out = None if dev is None else open_corpus(dev)
-    text = demo_corpus() if demo else open_corpus(data) if data else TRACKS[track].official_corpus()
+    text = demo_corpus() if demo else open_corpus(data, held_out=dev) if data else TRACKS[track].official_corpus()
     return Text(text, held_out, not (demo or data))
 
 

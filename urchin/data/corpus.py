@@ -238,17 +238,20 @@ class Corpus:
         return Corpus(tuple(file for file in files if file.kept.any()))
 
 
-def open_corpus(path: str | Path, language: str = "en") -> Corpus:
+def open_corpus(path: str | Path, language: str = "en", *, held_out: str | Path | None = None) -> Corpus:
     """Reads a corpus through once, to check and count it.
 
     Args:
         path: A text file, a table or Parquet file with a column `text`, or a folder of them.
         language: Only `zh` changes anything: its words are not counted by white space.
+        held_out: A file or folder that you will not train on, such as one that `without` will take out. Any other
+            held-out text beside training text is refused.
 
     Raises:
         UrchinError: There is no text, or a file is unreadable or not UTF-8.
     """
-    return Corpus.from_files(corpus_files(Path(path).expanduser()), language, str(path))
+    files = corpus_files(Path(path).expanduser(), None if held_out is None else Path(held_out).expanduser())
+    return Corpus.from_files(files, language, str(path))
 
 
 def _scan(readers: Mapping[str, Callable[[], Iterator[Block]]], language: str, place: str) -> tuple[CorpusFile, ...]:

@@ -21,8 +21,11 @@ _PAPERWORK = re.compile(
 _OUR_FILES = {"run.json", "study.json", "_CHECKPOINT_METADATA", "latest.json", "model.safetensors", "step.mlir"}
 
 
-def corpus_files(path: Path) -> dict[str, Path]:
-    """The file at `path`, or the corpus files at any depth under it, in order of their relative names."""
+def corpus_files(path: Path, held_out: Path | None = None) -> dict[str, Path]:
+    """The file at `path`, or the corpus files at any depth under it, in order of their relative names.
+
+    Names of held-out text are refused beside those of training text, unless their files are at or under `held_out`.
+    """
     if not path.exists():
         raise UrchinError(f"{path} does not exist. Give a text file or a table, or a folder of them.")
     if not path.is_dir():
@@ -39,7 +42,8 @@ def corpus_files(path: Path) -> dict[str, Path]:
         raise UrchinError(
             f"{path} holds no corpus files. They are .txt or .train files, or tables with a column `text`."
         )
-    if both := held_out_pair(files):
+    known = held_out and held_out.resolve()
+    if both := held_out_pair(name for name in files if not (known and files[name].resolve().is_relative_to(known))):
         raise UrchinError(
             f"{path} holds both training text ({both[0]}) and held-out text ({both[1]}). "
             "Give a file or folder that holds only one kind, or rename the file if it is not held out."
