@@ -106,7 +106,10 @@ class Hebbian(Block):
         return self.cells.rest()
 
     def __call__(self, state: HebbianState, x: Float[Array, "time width"], context: Context) -> BlockResult:
-        return *self.cells(state, self.norm(x), context.activity[-1].spikes, context.valid, context.reset), ()
+        spikes = context.activity[-1].spikes
+        if spikes.shape[-1] != len(self.cells.senders):
+            raise UrchinError("Hebbian cells hear the latest region before them: give its block's config a `region`.")
+        return *self.cells(state, self.norm(x), spikes, context.valid, context.reset), ()
 
 
 class HebbianConfig(BlockConfig, frozen=True, tag="hebbian"):

@@ -37,14 +37,14 @@ class LanguageModel(eqx.Module):
     """A causal model of one sequence. Use `jax.vmap` for a batch. `head` turns its features into probabilities."""
 
     embedding: eqx.AbstractVar[Any]
-    """The very array that token ids index, or None if they index the head's weights."""
+    """The very array or `eqx.nn.Embedding` that token ids index, or None if they index the head's weights."""
     head: eqx.AbstractVar[Head]
     roles: ClassVar = {"embedding": "embedding", "head": "head"}
 
     @property
     def regions(self) -> tuple[Region, ...]:
-        """The spiking regions, in the order of `Info.activity`."""
-        return ()
+        """The spiking regions, in the order of `Info.activity`: by default, that of its fields."""
+        return regions_in(self)
 
     @abc.abstractmethod
     def rest(self) -> PyTree:
@@ -118,7 +118,14 @@ def _part(config: Any, name: str) -> Any:
 
 def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
     """The table that tokens index. A tied model keeps it in its head."""
-    return model.head.weight if model.embedding is None else model.embedding
+    table = model.head if model.embedding is None else model.embedding
+    return getattr(table, "weight", table)
+
+
+def regions_in(tree: PyTree) -> tuple[Region, ...]:
+    """The regions anywhere in a module's fields, in their order."""
+    parts = jax.tree.leaves(tree, is_leaf=lambda part: isinstance(part, Region))
+    return tuple(part for part in parts if isinstance(part, Region))
 
 
 def count_parameters(model: PyTree) -> int:

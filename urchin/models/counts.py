@@ -53,9 +53,17 @@ def count(config: ModelConfig, sweeps: int = 1) -> Counts:
     return Counts(total - count_parameters((model.embedding, model.head)), multiplying, total, flops)
 
 
-@functools.lru_cache
 def shapes_of(config: ModelConfig) -> LanguageModel:
     """The model, with shapes in place of its arrays."""
+    try:
+        hash(config)
+    except TypeError:  # it holds a list or a dict, and so may change
+        return _shapes_of.__wrapped__(config)
+    return _shapes_of(config)
+
+
+@functools.lru_cache
+def _shapes_of(config: ModelConfig) -> LanguageModel:
     return eqx.filter_eval_shape(config.build, jax.random.key(0))
 
 

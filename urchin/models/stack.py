@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Integer, PRNGKeyArray, PyTree
 
 from urchin.dynamics import Activity, Mode, Region, Serial
 from urchin.dynamics.scans import Mask
-from urchin.models.contract import Info, LanguageModel, embedding_of
+from urchin.models.contract import Info, LanguageModel, embedding_of, regions_in
 from urchin.models.sublayers import dropout
 
 BlockResult = tuple[PyTree, Float[Array, "time outputs"], tuple[Activity, ...]]
@@ -35,8 +35,7 @@ class Block(eqx.Module):
     @property
     def regions(self) -> tuple[Region, ...]:
         """Its spiking regions, in the order of their activity: by default, that of its fields."""
-        parts = jax.tree.leaves(self, is_leaf=lambda part: isinstance(part, Region))
-        return tuple(part for part in parts if isinstance(part, Region))
+        return regions_in(self)
 
     def rest(self) -> PyTree:
         """The state at a document's start."""

@@ -1,6 +1,6 @@
 """What the stacked models share: dropout, the matrix and the norm."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import equinox as eqx
 import jax
@@ -43,13 +43,14 @@ class Linear(eqx.Module):
 
 
 def with_precision(model: Tree, precision: Precision) -> Tree:
-    """The same weights, multiplied at `precision` by each part that has a static field of that name, as `Linear` has.
+    """The same weights, multiplied at `precision` by each part that has a `Precision` of that name, as `Linear` has.
 
     Lateral currents, states and sums stay in float32.
     """
 
-    def multiplies(part: object) -> bool:
-        return isinstance(part, eqx.Module) and "precision" in part.__dataclass_fields__
+    def multiplies(part: Any) -> bool:
+        has_field = isinstance(part, eqx.Module) and "precision" in part.__dataclass_fields__
+        return has_field and str(part.precision) in get_args(Precision)
 
     def change(part: Any) -> Any:
         if not multiplies(part):

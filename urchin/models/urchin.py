@@ -21,10 +21,6 @@ class Urchin(LanguageModel):
     gain: float = eqx.field(static=True, default=1.0)
     ports: Ports = eqx.field(static=True, default=Ports())
 
-    @property
-    def regions(self) -> tuple[Region, ...]:
-        return (self.region,)
-
     def rest(self) -> RegionState:
         return self.region.rest()
 
