@@ -80,11 +80,12 @@ def test_tokens_are_drawn_with_the_right_chances(sampling, expected, make):
     assert drawn[places[expected > 0]].sum() == len(grid)
 
 
-def test_greedy_generation_follows_the_whole_sequence_logits(trained):
-    model, prompt = trained.model, list(range(1, 41))
+@pytest.mark.parametrize("length", [2, 16, 40])
+def test_greedy_generation_follows_the_whole_sequence_logits(trained, length):
+    model, prompt = trained.model, list(range(1, length + 1))
     drawn = np.concatenate(list(generate(model, prompt, 70, jax.random.key(0), Sampling(temperature=0.0))))
     features = model(model.rest(), jnp.array([*prompt, *drawn[:-1]]))[1]
-    np.testing.assert_array_equal(model.head(features).argmax(1)[39:], drawn)
+    np.testing.assert_array_equal(model.head(features).argmax(1)[length - 1 :], drawn)
 
 
 @pytest.mark.parametrize("prompt", ["", "The 名字\nis"])

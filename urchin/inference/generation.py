@@ -21,6 +21,8 @@ from urchin.models.heads import draw
 
 TOKENS_A_CALL = 64
 """The most tokens that one compiled call draws."""
+SHORT_PROMPT = 16
+"""A prompt of up to this many tokens is read by the loop that draws, which saves compiling the model a second time."""
 SMALL_HEAD = 2**19
 """A head with fewer weights stays in the processor's cache, and is read whole."""
 
@@ -127,17 +129,23 @@ def generate(
         raise UrchinError("A prompt needs at least one token: start it with the tokenizer's separator.")
     model = with_precision(model, "float32")  # for one token, rounding the weights costs more than it saves
     state, sampler = _prepare(model, sampling)
-    for valid, tokens in windows(np.asarray(prompt[:-1], np.int32)):
-        state = _read(model, state, tokens, valid)
+    if len(prompt) > SHORT_PROMPT:
+        for valid, tokens in windows(np.asarray(prompt[:-1], np.int32)):
+            state = _read(model, state, tokens, valid)
+    elif len(prompt) > 1:
+        given = np.pad(np.asarray(prompt[1:], np.int32), (0, TOKENS_A_CALL + 1 - len(prompt)))
+        first, size = np.asarray(prompt[0], np.int32), np.asarray(len(prompt) - 1, np.int32)
+        state = _draw_tokens(model, sampler, state, first, key, size, given)[0]
     token = np.asarray(prompt[-1], np.int32)
     if first_among and count:
         allowed = np.isin(np.arange(model.head.vocab_size), first_among)
         state, token, key = _draw_among(model, state, token, key, allowed, sampling)
         count -= 1
         yield np.asarray(token)[None]
+    free = np.full(TOKENS_A_CALL, -1, np.int32)
     for start in range(0, count, TOKENS_A_CALL):
-        size = min(TOKENS_A_CALL, count - start)
-        state, token, key, block = _draw_tokens(model, sampler, state, token, key, np.asarray(size, np.int32))
+        size = np.asarray(min(TOKENS_A_CALL, count - start), np.int32)
+        state, token, key, block = _draw_tokens(model, sampler, state, token, key, size, free)
         yield np.asarray(block)[:size]
 
 
@@ -162,18 +170,19 @@ def _draw_among(
 
 @eqx.filter_jit
 def _draw_tokens(
-    model: LanguageModel, sampler: Sampler, state: PyTree, token: Any, key: PRNGKeyArray, size: Any
+    model: LanguageModel, sampler: Sampler, state: PyTree, token: Any, key: PRNGKeyArray, size: Any, given: Any
 ) -> tuple[PyTree, Array, PRNGKeyArray, Array]:
+    """The `size` tokens that follow `token`: those of `given`, and a drawn one wherever that has -1."""
     key, draws = jax.random.split(key)
     uniform = jax.random.uniform(draws, (TOKENS_A_CALL, *sampler.randomness))
 
     def one(index: Array, loop: tuple[PyTree, Array, Array]) -> tuple[PyTree, Array, Array]:
         state, token, block = loop
         state, features, _ = model(state, token[None])
-        token = sampler(features[0], uniform[index]).astype(jnp.int32)
+        token = jnp.where(block[index] < 0, sampler(features[0], uniform[index]).astype(jnp.int32), block[index])
         return state, token, block.at[index].set(token)
 
-    state, token, block = lax.fori_loop(0, size, one, (state, token, jnp.zeros(TOKENS_A_CALL, jnp.int32)))
+    state, token, block = lax.fori_loop(0, size, one, (state, token, given))
     return state, token, key, block
 
 
