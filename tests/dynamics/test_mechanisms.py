@@ -226,6 +226,6 @@ def test_stdp_reaches_only_the_first_current_of_a_neuron_that_has_several():
         regions: tuple
 
     spikes = jnp.eye(5)[None]
-    info = Info((Activity(spikes, spikes, {}, {}, Settling()),))
+    info = Info((Activity(spikes, spikes, {}, Settling()),))
     change = STDPConfig().signals(Regions((region,)), info, 1.0).timing.regions[0].synapse.strength
     assert np.asarray(change[:4, :4]).all() and np.count_nonzero(change) == 16

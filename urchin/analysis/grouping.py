@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from urchin.analysis.pages import flatten
+from urchin.analysis.formatting import flatten
 from urchin.analysis.report import final_run
 from urchin.evaluation.cache import weights_digest
 from urchin.runs.folder import Run

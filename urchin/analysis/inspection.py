@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from urchin.analysis import plots
 from urchin.analysis.activity import RegionActivity
 from urchin.analysis.energy import PRICES, estimate_energy
-from urchin.analysis.operations import Operations
+from urchin.analysis.operations import count_operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import Recording, record_settling, window_of
 from urchin.errors import UrchinError
@@ -20,12 +21,20 @@ MOST_REGIONS = 3
 DARKEST_BITS = 16
 
 
-def page_tokens(lm: TextModel, text: str) -> np.ndarray:
+class Windows(NamedTuple):
+    """Rows of text to measure a model on, and what a page calls them."""
+
+    tokens: np.ndarray
+    reset: np.ndarray | None
+    source: str
+
+
+def page_window(lm: TextModel, text: str, source: str) -> Windows:
     """The separator and the ids of a text that a page can show, as one window."""
     tokens = window_of(lm, text)
     if (size := len(tokens) - 1) > MOST_TOKENS:
         raise UrchinError(f"The text has {size:,} tokens. Give up to {MOST_TOKENS:,}; --data measures on a longer one.")
-    return tokens[None]
+    return Windows(tokens[None], None, source)
 
 
 def add_text(page: Page, recording: Recording) -> None:
@@ -73,9 +82,14 @@ def add_convergence(page: Page, lm: TextModel, text: str) -> None:
             plots.plot_settling(figure.subplots(), flips)
 
 
-def add_cost(page: Page, operations: Operations, source: str) -> None:
-    """Add the counts and, apart from them, the energy that they would take."""
-    page.paragraph(f"Counted on {source}.")
+def add_cost(page: Page, lm: TextModel, windows: Windows) -> None:
+    """Add the counts and, apart from them, the energy that they would take. Or else say why there are none."""
+    try:
+        operations = count_operations(lm.model, windows.tokens, windows.reset)
+    except UrchinError as error:
+        page.paragraph(str(error))
+        return
+    page.paragraph(f"Counted on {windows.source}.")
     names = {
         "dense": "synaptic operations, zeros included",
         "head": "of them in the head",

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from urchin.analysis.recording import stated_threshold
-from urchin.dynamics import Neuron, Past, Variables
-from urchin.dynamics.neurons import Response
+from urchin.dynamics import Past
+from urchin.dynamics.neurons import Response, WrappedNeuron
 from urchin.errors import UrchinError
 from urchin.models import LanguageModel
 from urchin.runs.text_model import TextModel
@@ -22,34 +22,27 @@ Selection = int | np.integer | Sequence[int] | np.ndarray | Array
 """One index, several, or a Boolean mask."""
 
 
-class Clamped(Neuron):
+class Clamped(WrappedNeuron):
     """A population in which the outputs of the `held` neurons are replaced. Their state variables run on."""
 
-    inner: Neuron
     held: Bool[Array, " n"]
     spikes: Bool[Array, " n"] | None
     voltage_bits: Int[Array, " n"] | None
     """Of float32 values. As floats they would count as parameters, and fine-tuning would move them."""
 
     @property
-    def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return self.inner.inputs_per_neuron
+    def voltage(self) -> Float[Array, " n"] | None:
+        """The voltages that are held, if any are."""
+        return None if self.voltage_bits is None else self.voltage_bits.view(jnp.float32)
 
     @property
     def threshold(self) -> Any:
         """For plots. A held neuron has none."""
         return jnp.where(self.held, jnp.nan, stated_threshold(self.inner, len(self.held)))
 
-    def sensitivity(self, voltage: Float[Array, "samples n"]) -> Any:
-        return self.inner.sensitivity(voltage)
-
-    def rest(self) -> Variables:
-        return self.inner.rest()
-
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         spikes, voltage, *outputs = self.inner(past, current)
-        level = None if self.voltage_bits is None else self.voltage_bits.view(jnp.float32)
-        return self._hold(self.spikes, spikes), self._hold(level, voltage), dict(*outputs)
+        return self._hold(self.spikes, spikes), self._hold(self.voltage, voltage), dict(*outputs)
 
     def _hold(self, value: Array | None, free: Array) -> Array:
         return free if value is None else jnp.where(self.held, value.astype(free.dtype), free)

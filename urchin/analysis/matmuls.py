@@ -1,4 +1,4 @@
-"""Run any JAX function and count each matrix multiplication in it, from the operands that it really gets."""
+"""Run any JAX function and count each matmul and convolution in it, from the operands that it really gets."""
 
 import math
 from collections.abc import Callable
@@ -53,24 +53,39 @@ def _evaluate(program: Any, inputs: list[Value], matmuls: list[Matmul]) -> list[
         if called is not None and name not in _LOOPS_AND_BRANCHES:
             results = _evaluate(called, operands, matmuls)
         else:
-            if name == "conv_general_dilated" or (name in _LOOPS_AND_BRANCHES and "dot_general" in str(equation)):
+            if name in _LOOPS_AND_BRANCHES and any(counted in str(equation) for counted in _COUNTERS):
                 raise UrchinError(f"A matmul inside {name} cannot be counted: write it with lax.scan or jnp.where.")
-            if name == "dot_general" and varies:
-                matmuls.append(_count(operands, equation.params["dimension_numbers"]))
+            if name in _COUNTERS and varies:
+                matmuls.append(_count(operands, equation))
             result = equation.primitive.bind(*(array for array, _ in operands), **equation.params)
             results = [(array, varies) for array in (result if equation.primitive.multiple_results else [result])]
         values.update(zip(equation.outvars, results, strict=True))
     return [read(variable) for variable in jaxpr.outvars]
 
 
-def _count(operands: list[Value], dimensions: Any) -> Matmul:
-    dense, nonzero = 1, []
-    for (array, _), contracted, batch in zip(operands, *dimensions, strict=True):
-        own = tuple(axis for axis in range(array.ndim) if axis not in (*contracted, *batch))
-        nonzero.append(jnp.sum(array != 0, axis=own, keepdims=True, dtype=jnp.int32))
-        dense *= math.prod(array.shape[axis] for axis in own)
+def _count(operands: list[Value], equation: Any) -> Matmul:
+    dense, effective = _COUNTERS[equation.primitive.name]([array for array, _ in operands], equation.params)
     activations = [array for array, varies in operands if varies]
     binary = jnp.stack([jnp.all((array == 0) | (array == 1) | (array == -1)) for array in activations]).all()
     parts = 2 ** sum(jnp.iscomplexobj(array) for array, _ in operands)  # real multiplications in one of these
-    effective = lax.dot_general(nonzero[0], nonzero[1], dimensions).sum()
-    return Matmul(parts * dense * nonzero[0].size, parts * effective, binary)
+    return Matmul(parts * dense, parts * effective, binary)
+
+
+def _count_dot(factors: list[Any], options: dict[str, Any]) -> tuple[int, Array]:
+    dense, nonzero, dimensions = 1, [], options["dimension_numbers"]
+    for array, contracted, batch in zip(factors, *dimensions, strict=True):
+        own = tuple(axis for axis in range(array.ndim) if axis not in (*contracted, *batch))
+        nonzero.append(jnp.sum(array != 0, axis=own, keepdims=True, dtype=jnp.int32))
+        dense *= math.prod(array.shape[axis] for axis in own)
+    return dense * nonzero[0].size, lax.dot_general(nonzero[0], nonzero[1], dimensions).sum()
+
+
+def _count_convolution(factors: list[Any], options: dict[str, Any]) -> tuple[int, Array]:
+    nonzero = (jnp.asarray(array != 0, jnp.float32) for array in factors)
+    terms = lax.conv_general_dilated_p.bind(*nonzero, **options | {"preferred_element_type": None})
+    channels = factors[1].shape[options["dimension_numbers"].rhs_spec[0]]
+    return terms.size * factors[1].size // channels, terms.round().astype(jnp.int32).sum()
+
+
+_COUNTERS = {"dot_general": _count_dot, "conv_general_dilated": _count_convolution}
+"""For each primitive that multiplies: all its multiplications, and those in which neither factor is zero."""

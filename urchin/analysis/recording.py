@@ -30,24 +30,24 @@ class RegionRecording:
     Args:
         spikes: 1 where a neuron fired.
         voltage: Each neuron's voltage.
-        threshold: The neuron's `threshold`, if the spikes and voltages agree with it. Otherwise NaN.
         variables: The state variables, by the names that the neuron and the synapse give them. They may be
             complex, or have further axes.
-        outputs: Whatever else the neuron returned, by name.
         time_constants: For each variable that has a decay, -1 / ln(its mean size on this text), in tokens. Empty for a
             region that its model always runs serially.
         excitatory: Each neuron's sign. None without lateral synapses.
         weights: The signed lateral weights, from row to column. None without lateral synapses.
+        threshold: The neuron's `threshold`, if the spikes and voltages agree with it. Otherwise NaN.
+        outputs: Whatever else the neuron returned, by name.
     """
 
     spikes: Float[np.ndarray, "time n"]
     voltage: Float[np.ndarray, "time n"]
-    threshold: Float[np.ndarray, " n"]
     variables: dict[str, np.ndarray]
-    outputs: dict[str, np.ndarray]
     time_constants: dict[str, np.ndarray]
     excitatory: Bool[np.ndarray, " n"] | None
     weights: Float[np.ndarray, "n inputs"] | None
+    threshold: Float[np.ndarray, " n"]
+    outputs: dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,17 +73,17 @@ class Recording:
         return self.regions[index]
 
 
-def record(lm: TextModel, text: str, mode: Mode = Serial()) -> Recording:
+def record(reader: TextModel, text: str, mode: Mode = Serial()) -> Recording:
     """Read `text` from a fresh state and keep everything. Memory grows with tokens times neurons."""
-    tokens, ((ids, ends),) = window_of(lm, text), lm.tokenizer.encode_with_ends([text])
-    nats, activities = jax.device_get(_read(lm.model, jnp.asarray(tokens), _NotingDecays(mode)))
-    regions = [_recorded(region, activity) for region, activity in zip(lm.model.regions, activities, strict=True)]
-    return Recording(tokens[1:], _labels(lm.tokenizer, text, ids, ends), nats / math.log(2), regions)
+    tokens, ((ids, ends),) = window_of(reader, text), reader.tokenizer.encode_with_ends([text])
+    nats, activities = jax.device_get(_read(reader.model, jnp.asarray(tokens), _NotingDecays(mode)))
+    regions = [_recorded(region, activity) for region, activity in zip(reader.model.regions, activities, strict=True)]
+    return Recording(tokens[1:], _labels(reader.tokenizer, text, ids, ends), nats / math.log(2), regions)
 
 
-def record_settling(lm: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
+def record_settling(reader: TextModel, text: str, sweeps: int = 32) -> dict[int, np.ndarray]:
     """For each region that sweeps, by its index, the number of spikes that each sweep changes on `text`."""
-    activities = jax.device_get(_read(lm.model, jnp.asarray(window_of(lm, text)), Parallel(sweeps))[1])
+    activities = jax.device_get(_read(reader.model, jnp.asarray(window_of(reader, text)), Parallel(sweeps))[1])
     return {
         index: np.round(activity.settling.flips * activity.spikes.size).astype(int)
         for index, activity in enumerate(activities)
@@ -107,7 +107,7 @@ def _recorded(region: Region, activity: Activity) -> RegionRecording:
         constants = {name: 1 / np.abs(np.log(decay)) for name, decay in decays.items() if decay.any()}
     signs, weights = jax.device_get((region.synapse and region.synapse.excitatory, region.weights))
     threshold = _threshold(region.neuron, spikes, voltage)
-    return RegionRecording(spikes, voltage, threshold, variables, outputs, constants, signs, weights)
+    return RegionRecording(spikes, voltage, variables, constants, signs, weights, threshold, outputs)
 
 
 def stated_threshold(neuron: Neuron, size: int) -> Any:

@@ -10,8 +10,9 @@ import msgspec
 
 from urchin.analysis import inspection, plots
 from urchin.analysis.activity import RegionActivity, measure_activity, sample_windows
+from urchin.analysis.formatting import flatten
 from urchin.analysis.operations import Operations, count_operations
-from urchin.analysis.pages import Page, flatten
+from urchin.analysis.pages import Page
 from urchin.analysis.recording import record
 from urchin.babylm import stored_results
 from urchin.config import convert
@@ -79,12 +80,7 @@ def measure(lm: TextModel, data: str | Path | None = None, text: str | None = No
 
     With neither, it reads the piece of dev text that the model's run keeps, or else a sample that the model writes.
     """
-    if data is None:
-        text, source = _text_to_read(lm, text)
-        tokens, reset = inspection.page_tokens(lm, text), None
-    else:
-        tokens, reset = sample_windows(tokenize(open_corpus(data), lm.tokenizer))
-        source = f"{tokens.size:,} tokens of {Path(data).name}"
+    tokens, reset, source = inspection.page_window(lm, *_text_to_read(lm, text)) if data is None else _sample(lm, data)
     return Measurements(source, measure_activity(lm.model, tokens, reset), count_operations(lm.model, tokens, reset))
 
 
@@ -116,17 +112,20 @@ def _text_to_read(lm: TextModel, text: str | None) -> tuple[str, str]:
     return lm.generate(tokens=48, seed=3), "a sample that it wrote"
 
 
+def _sample(lm: TextModel, data: str | Path) -> inspection.Windows:
+    tokens, reset = sample_windows(tokenize(open_corpus(data), lm.tokenizer))
+    return inspection.Windows(tokens, reset, f"{tokens.size:,} tokens of {Path(data).name}")
+
+
 def _add_language_model(page: Page, lm: TextModel, asked: str | None, data: str | Path | None) -> None:
     """What was asked for comes first: the text, then the cost on `data`. Otherwise, how training went."""
     (text, source), final = _text_to_read(lm, asked), final_run(lm)
-    tokens, summary = inspection.page_tokens(lm, text), final.summary() if final else {}
+    shown, summary = inspection.page_window(lm, text, source), final.summary() if final else {}
+    windows = shown if data is None else _sample(lm, data)
     if data is None and "activity" in summary:
         activity, active_on = [convert(region, RegionActivity) for region in summary["activity"]], "the dev text"
-        operations, counted_on = count_operations(lm.model, tokens), source
     else:
-        measured = measure(lm, data, asked)
-        activity, operations = measured.activity, measured.operations
-        active_on = counted_on = measured.source
+        activity, active_on = measure_activity(lm.model, windows.tokens, windows.reset), windows.source
     recording = record(lm, text)
 
     if asked is not None:
@@ -134,7 +133,7 @@ def _add_language_model(page: Page, lm: TextModel, asked: str | None, data: str 
         inspection.add_text(page, recording)
     if data is not None:
         page.heading("Cost of a token")
-        inspection.add_cost(page, operations, counted_on)
+        inspection.add_cost(page, lm, windows)
     if lm.run:
         _add_training(page, lm.run.metrics(), summary)
     if final:
@@ -151,7 +150,7 @@ def _add_language_model(page: Page, lm: TextModel, asked: str | None, data: str 
             inspection.add_convergence(page, lm, text)
     if data is None:
         with page.folded("Cost of a token"):
-            inspection.add_cost(page, operations, counted_on)
+            inspection.add_cost(page, lm, windows)
 
 
 def _add_training(page: Page, metrics: list[dict[str, Any]], summary: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from jaxtyping import Array, Float
 
 from urchin.config import Config
-from urchin.dynamics.neurons import LIF, Neuron, Response, count_neurons
+from urchin.dynamics.neurons import LIF, Neuron, Response, WrappedNeuron, count_neurons
 from urchin.dynamics.past import Past, Variables
 from urchin.dynamics.plasticity import Tokens
 from urchin.errors import UrchinError
@@ -58,13 +58,12 @@ class AdaptiveLIF(LIF):
         return exc - self.constants.beta * adaptation
 
 
-class AdaptiveThreshold(Neuron):
+class AdaptiveThreshold(WrappedNeuron):
     """Any neuron that has a `threshold`, with that raised by beta adaptation_t.
 
     adaptation_t = exp(-1 / tau) adaptation_{t-1} + spikes_{t-1}
     """
 
-    inner: Neuron
     constants: Adaptation = eqx.field(static=True)
 
     def __check_init__(self) -> None:
@@ -74,17 +73,9 @@ class AdaptiveThreshold(Neuron):
         if not eqx.is_array(getattr(self.inner, "threshold", None)):
             raise UrchinError(f"Adaptation raises a neuron's array `threshold`, and {name} has none. Switch it off.")
 
-    @property
-    def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
-        """The inner neuron's."""
-        return self.inner.inputs_per_neuron
-
     def rest(self) -> Variables:
         return self.inner.rest() | {"adaptation": jnp.zeros(count_neurons(self.inner))}
 
     def __call__(self, past: Past, current: Float[Array, "*time inputs"]) -> Response:
         raised = self.constants.beta * past.adaptation(self.constants.decay, past.spikes)
         return eqx.tree_at(lambda inner: inner.threshold, self.inner, replace_fn=lambda x: x + raised)(past, current)
-
-    def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
-        return self.inner.sensitivity(voltage)

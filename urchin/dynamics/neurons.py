@@ -58,6 +58,22 @@ class Neuron(eqx.Module):
         return (jax.scipy.stats.norm.pdf(1.0) * responses.sum(1) / spread).ravel()
 
 
+class WrappedNeuron(Neuron):
+    """Any neuron with something added. Unless a subclass says otherwise, it has that one's inputs and state."""
+
+    inner: Neuron
+
+    @property
+    def inputs_per_neuron(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.inner.inputs_per_neuron
+
+    def rest(self) -> Variables:
+        return self.inner.rest()
+
+    def sensitivity(self, voltage: Float[Array, "samples n"]) -> Float[Array, " inputs"]:
+        return self.inner.sensitivity(voltage)
+
+
 def count_neurons(neuron: Neuron) -> int:
     """The length of the population's vectors of state. If it has only matrices, of the axis that its spikes follow."""
     rest = neuron.rest()

@@ -65,7 +65,7 @@ class Trace(NamedTuple):
 
     def with_settling(self, settling: Settling) -> "Activity":
         """The whole record."""
-        return Activity(self.spikes, self.voltage, self.variables, self.outputs, settling)
+        return Activity(self.spikes, self.voltage, self.variables, settling, self.outputs)
 
     def unpadded(self, valid: Array | None) -> "Trace":
         """With zeros under padding, for all but the variables."""
@@ -78,9 +78,9 @@ class Activity(eqx.Module):
     spikes: Float[Array, "*time n"]
     voltage: Float[Array, "*time n"]
     variables: Variables
-    outputs: dict[str, Array]
-    """Whatever else the neuron returned, by name."""
     settling: Settling
+    outputs: dict[str, Array] = eqx.field(default_factory=dict)
+    """Whatever else the neuron returned, by name."""
 
 
 class Region(eqx.Module):

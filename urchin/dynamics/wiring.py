@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from urchin.config import Config
+from urchin.config import Config, Count, Share
 from urchin.errors import UrchinError
 
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
@@ -31,9 +31,9 @@ class Wiring(Config, frozen=True, kw_only=True):
         outputs: The populations whose voltages the head reads.
     """
 
-    regions: Annotated[tuple[Annotated[int, msgspec.Meta(ge=1)], ...], msgspec.Meta(min_length=1)] = (1,)
+    regions: Annotated[tuple[Count, ...], msgspec.Meta(min_length=1)] = (1,)
     blocks: tuple[str, ...] = ("all->all",)
-    density: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    density: Share = 1.0
     matrix: tuple[tuple[Literal[0, 1], ...], ...] | None = None
     inputs: Names = ("all",)
     outputs: Names = ("all",)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from urchin.analysis.pages import format_value
+from urchin.analysis.formatting import format_value
 from urchin.models import ModelConfig
 
 _FIGURES = ("parameters", "track", "words", "epochs", "tokens", "dev_bits_per_byte", "lossless_tokenizer")

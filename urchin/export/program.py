@@ -14,7 +14,8 @@ that passes between them never leaves the program, whatever its type.
 
 import base64
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,17 +71,24 @@ def logits(like: LanguageModel, features: Array, *weights: Array) -> Array:
     return jax.vmap(_with_weights(like, weights).head)(features)
 
 
+@contextmanager
+def explained_refusal() -> Iterator[None]:
+    """Say what a model needs, if `jax.export` refuses it inside the block."""
+    try:
+        yield
+    except (ValueError, NotImplementedError) as error:
+        raise UrchinError(
+            f"jax.export cannot write this model: {str(error).splitlines()[0]} A model exports if it and its gradient "
+            "use only JAX's own operations, without callbacks into Python."
+        ) from error
+
+
 def _with_weights(like: LanguageModel, weights: Sequence[Array]) -> LanguageModel:
     named = dict(zip(named_arrays(like), weights, strict=True))
     return from_real(with_arrays(eqx.filter_eval_shape(to_real, like), named, Path("The PyTorch module")), like)
 
 
 def _serialised(function: Callable[..., Any], *shapes: jax.ShapeDtypeStruct, gradient: bool = True) -> str:
-    try:
+    with explained_refusal():
         exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "rocm", "tpu"))(*shapes)
         return base64.b64encode(zlib.compress(exported.serialize(vjp_order=int(gradient)))).decode()
-    except (ValueError, NotImplementedError) as error:
-        raise UrchinError(
-            f"jax.export cannot write this model: {str(error).splitlines()[0]} A model exports if it and its gradient "
-            "use only JAX's own operations, without callbacks into Python."
-        ) from error

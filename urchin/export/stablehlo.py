@@ -9,6 +9,7 @@ from jaxtyping import Array
 from urchin.data.atomic import write_atomically
 from urchin.data.outputs import output_folder
 from urchin.export.fast_tokenizer import to_fast_tokenizer
+from urchin.export.program import explained_refusal
 from urchin.runs.exported import TOKENIZER
 from urchin.runs.text_model import TextModel
 
@@ -28,7 +29,8 @@ def export_stablehlo(lm: TextModel, out: str | Path) -> None:
         return model.head(features[0]), *jax.tree.leaves(after)
 
     with output_folder(out) as folder:
-        exported = jax.export.export(jax.jit(step, keep_unused=True), platforms=["cpu"])(np.int32(0), *rest)
+        with explained_refusal():
+            exported = jax.export.export(jax.jit(step, keep_unused=True), platforms=["cpu"])(np.int32(0), *rest)
         write_atomically(folder / "step.mlir", exported.mlir_module())
         write_atomically(folder / TOKENIZER, to_fast_tokenizer(lm.tokenizer).to_str())
         np.savez(folder / "rest.npz", *rest)

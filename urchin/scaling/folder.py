@@ -8,7 +8,6 @@ summary.json, report.html  the fits
 metrics.jsonl              the rows of both tables
 """
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +35,7 @@ from urchin.scaling.report import report_page
 from urchin.scaling.study import Study
 from urchin.scaling.tables import read_pilot, read_runs
 from urchin.training import Placement
+from urchin.training.devices import say
 
 FORMAT = 2
 """A study of format 1 goes on as it began: without carried state, and on text that may repeat its dev text."""
@@ -193,7 +193,7 @@ class StudyFolder:
     def _held_back(self, arm: str) -> list[Cell]:
         said = self._prediction(arm)
         if said is None and self.study.held_back:
-            _say(f"{arm} has no held-back run: fewer than two of its budgets have an inner minimum.")
+            say(f"{arm} has no held-back run: fewer than two of its budgets have an inner minimum.")
         return [] if said is None else [said.cell(self.study)]
 
     def _prediction(self, arm: str) -> Prediction | None:
@@ -213,7 +213,7 @@ class StudyFolder:
         for number, cell in enumerate(cells, 1):
             if self._ended(cell):
                 continue
-            _say(f"{cell.role} {number} of {len(cells)}: {cell.name}")
+            say(f"{cell.role} {number} of {len(cells)}: {cell.name}")
             text, config = self.text, training_of(self.study, cell)
             try:
                 train_language_model(
@@ -251,7 +251,7 @@ class StudyFolder:
                 )
             path = self._run(cell) / "summary.json"
             if not path.exists() or (loss := self._loss(cell)) is None:
-                _say(f"{cell.name} diverged, and is left out.")
+                say(f"{cell.name} diverged, and is left out.")
                 continue
             summary = read_json(path, dict)
             firing = [region["mean_rate"] for region in summary["activity"]]
@@ -265,7 +265,3 @@ class StudyFolder:
         if rows:
             columns = list(max(rows, key=len))
             write_atomically(self.path / name, csv_text(columns, ([row.get(key) for key in columns] for row in rows)))
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr)

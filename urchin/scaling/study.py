@@ -130,7 +130,10 @@ class Study(Config, frozen=True, kw_only=True):
     def model_of(self, arm: str, width: int) -> ModelConfig:
         """An arm's model at a width. It takes those of the study's settings that its config has too."""
         kind = ModelConfig.of_kind(arm)
-        start = next((model for model in self.models if type(model) is kind), None) or convert(arm, ModelConfig)
+        try:
+            start = next((model for model in self.models if type(model) is kind), None) or kind()
+        except TypeError as error:
+            raise UrchinError(f"{error} for the arm {arm}: give it a default, or put a config in `models`.") from error
         start = start.with_settings({"vocab_size": self.vocab_size})
         shared = {name: getattr(self, name) for name in ("heads", "rematerialise")} | {"context": self.length}
         own = {name: value for name, value in shared.items() if name in kind.__struct_fields__}

@@ -71,7 +71,7 @@ def print_tables(sections: Iterable[tuple[str, Sequence[Mapping[str, object]]]])
     """Print each table under its title."""
     import pandas as pd
 
-    from urchin.analysis.pages import format_value
+    from urchin.analysis.formatting import format_value
 
     for title, rows in sections:
         shown = pd.DataFrame([{name: format_value(value) for name, value in row.items()} for row in rows])
