@@ -15,7 +15,7 @@ from jax import lax
 import urchin
 from tests.analysis.untrained import tokenizer
 from urchin.analysis.operations import count_operations
-from urchin.dynamics import Region, RegionConfig, Serial
+from urchin.dynamics import CurrentBasedConfig, Region, RegionConfig, Serial
 from urchin.dynamics.scans import shift
 from urchin.models import DenseHead, Head, Info, ModelConfig, count, with_precision
 from urchin.models.checks import check_model
@@ -84,6 +84,7 @@ def test_a_sound_model_passes_and_its_parts_are_found():
     assert count(PlainConfig()).multiplying == 4 * 4 + 4 * 4 * 2 + 300 * 4
     narrowed = build_classifier(model, "linear", 2, KEY).with_embedding(jnp.ones((7, 4)))
     assert narrowed.backbone.embedding.weight.shape == (7, 4)
+    assert eqx.filter_eval_shape(narrowed.backbone.rest)[1].shape == (1, 4)  # which reads the head's width
     assert STUDIES["laptop"].model_of("plain", 8).width == 8
 
 
@@ -102,6 +103,20 @@ def test_a_sound_model_passes_and_its_parts_are_found():
 def test_a_model_that_breaks_the_contract_is_refused_by_name(fault, words):
     with pytest.raises(urchin.UrchinError, match=f"PlainConfig, with its own Plain, .*{words}"):
         check_model(PlainConfig(fault=fault))
+
+
+class Swapped(urchin.UrchinConfig, tag="swapped"):
+    def build(self, key, log_unigram=None):
+        neuron = CurrentBasedConfig().build(key, RegionConfig(neurons=self.region.neurons))
+        return eqx.tree_at(lambda model: model.region.neuron, super().build(key, log_unigram), neuron)
+
+
+def test_a_setting_that_a_swapped_neuron_drops_is_refused():
+    kept = {"region.plasticity": {}, "region.delay": 2, "region.synapse.scale": 0.5}
+    check_model(Swapped().with_settings(kept))
+    for name, value in {"adaptation": {}, "neuron": "adex", "surrogate": "arctan"}.items():
+        with pytest.raises(urchin.UrchinError, match=f"Swapped.build ignores region.{name}"):
+            check_model(Swapped().with_settings(kept | {f"region.{name}": value}))
 
 
 def test_a_convolution_is_counted():

@@ -1,12 +1,15 @@
 """Refusing a model that breaks the contract. It would train, and its scores and samples would be wrong."""
 
+from contextlib import suppress
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PyTree
+from msgspec.structs import fields, replace
 
+from urchin.dynamics import RegionConfig
 from urchin.errors import UrchinError
 from urchin.models.contract import Info, LanguageModel, ModelConfig, embedding_of
 from urchin.models.counts import shapes_of
@@ -22,8 +25,11 @@ TOLERANCE = 0.01
 def check_model(config: ModelConfig) -> None:
     """Raise `UrchinError` unless a new model is causal, skips padding, carries its state and forgets at a reset.
 
-    A model whose blocks and head are all built in passes at once. Any other reads a few tokens.
+    Only a model with a block, a head or an architecture of your own needs to read a few tokens for that. A `build` of
+    your own must also keep what the config's `region` asks for.
     """
+    if not type(config).build.__module__.startswith("urchin.") and (name := _dropped_setting(config)):
+        raise UrchinError(f"{type(config).__name__}.build ignores region.{name}. Leave that setting out, or apply it.")
     if not (own := _own_parts(shapes_of(config))):
         return
     model = with_precision(eqx.filter_jit(lambda key: config.build(key))(jax.random.key(0)), "float32")
@@ -31,6 +37,22 @@ def check_model(config: ModelConfig) -> None:
     # Rounding can flip a spike, but hardly in two texts.
     if fault := fault or (_fault_in_reading(model, seed=0) and _fault_in_reading(model, seed=1)):
         raise UrchinError(f"The model of {type(config).__name__}, with its own {', '.join(sorted(own))}, {fault}.")
+
+
+def _dropped_setting(config: ModelConfig) -> str | None:
+    """A setting that changes the form of the config's region but not of its model, as when `build` swaps the neuron."""
+    default = next((field.default for field in fields(config) if field.name == "region"), None)
+    if not isinstance(default, RegionConfig) or not isinstance(asked := getattr(config, "region", None), RegionConfig):
+        return None
+    for name in ("neuron", "synapse", "adaptation", "plasticity", "surrogate", "delay"):
+        if getattr(asked, name) != getattr(default, name):
+            with suppress(UrchinError):  # the other settings need this one
+                plain = replace(asked, **{name: getattr(default, name)})
+                regions = (eqx.filter_eval_shape(each.build, jax.random.key(0)) for each in (asked, plain))
+                models = map(shapes_of, (config, replace(config, region=plain)))
+                if not eqx.tree_equal(*regions) and eqx.tree_equal(*models):
+                    return name
+    return None
 
 
 def _own_parts(node: PyTree) -> set[str]:

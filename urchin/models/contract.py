@@ -2,7 +2,7 @@
 
 import abc
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import equinox as eqx
 import jax
@@ -118,8 +118,9 @@ def _part(config: Any, name: str) -> Any:
 
 def embedding_of(model: LanguageModel) -> Float[Array, "vocab width"]:
     """The table that tokens index. A tied model keeps it in its head."""
-    table = model.head if model.embedding is None else model.embedding
-    return getattr(table, "weight", table)
+    if model.embedding is None:
+        return model.head.weight
+    return cast(Array, getattr(model.embedding, "weight", model.embedding))
 
 
 def regions_in(tree: PyTree) -> tuple[Region, ...]:

@@ -48,9 +48,9 @@ def with_precision(model: Tree, precision: Precision) -> Tree:
     Lateral currents, states and sums stay in float32.
     """
 
-    def multiplies(part: Any) -> bool:
+    def multiplies(part: object) -> bool:
         has_field = isinstance(part, eqx.Module) and "precision" in part.__dataclass_fields__
-        return has_field and str(part.precision) in get_args(Precision)
+        return has_field and str(getattr(part, "precision", None)) in get_args(Precision)
 
     def change(part: Any) -> Any:
         if not multiplies(part):

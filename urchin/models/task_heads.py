@@ -97,7 +97,7 @@ def build_classifier(model: LanguageModel, kind: HeadKind, classes: int, key: PR
     """`model` under a new head.
 
     Args:
-        model: The pretrained model. Its vocabulary head is left out, except where it is also the embedding.
+        model: The pretrained model. Its vocabulary head is left out, unless it is the embedding or the model reads it.
         kind: `"glue"` is the challenge's head, `"linear"` GPT-2's bias-free sequence classifier, and `"tagger"` the
             challenge's part-of-speech head.
         classes: The number of labels.
@@ -110,5 +110,14 @@ def build_classifier(model: LanguageModel, kind: HeadKind, classes: int, key: PR
         head = GlueHead(eqx.nn.Linear(width, width, key=hidden_key), output)
     else:
         head = LinearHead(output, DROPOUT if kind == "tagger" else 0.0)
+    return Classifier(_without_head(model), head)
+
+
+def _without_head(model: LanguageModel) -> LanguageModel:
     unused = jax.tree.map(lambda leaf: leaf if leaf is embedding_of(model) else None, model.head)
-    return Classifier(eqx.tree_at(lambda model: model.head, model, unused), head)
+    headless = eqx.tree_at(lambda model: model.head, model, unused)
+    try:
+        jax.eval_shape(lambda: headless(headless.rest(), jnp.zeros(1, int))[1])
+    except (AttributeError, TypeError):  # it reads its own head, if only for the width
+        return model
+    return headless
