@@ -20,6 +20,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def release_compiled_programs():
+    """Each one holds memory maps, and Linux allows a process only 65,530."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real corpora and test sets."""

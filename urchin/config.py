@@ -82,6 +82,8 @@ class Config(
             return convert(_changed(self, dict(settings)), type(self), strict=False)
         except msgspec.ValidationError as error:
             raise UrchinError(f"A setting is wrong: {str(error).replace('$.', '').rstrip('.')}.") from error
+        except NameError as error:
+            raise UrchinError(f"A setting's type must be defined at the top level of its module: {error}.") from error
         except TypeError as error:
             raise UrchinError(f"Settings are plain data, such as numbers, names and configs: {error}.") from error
 

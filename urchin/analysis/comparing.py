@@ -52,7 +52,7 @@ def compare(
     given = list(models.values()) if isinstance(models, Mapping) else [models]
     if any(isinstance(own, str) or not isinstance(own, Sequence) or not own for own in given or [()]):
         raise UrchinError("Give a list of models or runs to compare, or such a list for each setting's name.")
-    corpus = dev if dev is None or isinstance(dev, Corpus) else open_corpus(dev)
+    corpus = dev if dev is None or isinstance(dev, Corpus) else open_corpus(dev, held_out=dev)
     groups, notes = group_seeds(models)
     scores: dict[str, list[dict[str, _Score]]] = {name: [] for name in groups}
     for name, members in groups.items():

@@ -113,7 +113,7 @@ def _text_to_read(lm: TextModel, text: str | None) -> tuple[str, str]:
 
 
 def _sample(lm: TextModel, data: str | Path) -> inspection.Windows:
-    tokens, reset = sample_windows(tokenize(open_corpus(data), lm.tokenizer))
+    tokens, reset = sample_windows(tokenize(open_corpus(data, held_out=data), lm.tokenizer))
     return inspection.Windows(tokens, reset, f"{tokens.size:,} tokens of {Path(data).name}")
 
 

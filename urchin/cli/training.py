@@ -88,11 +88,10 @@ class TrainingOptions:
 
             def track(step: int, row: dict[str, float]) -> None:
                 if not opened:  # only now is the folder known to be this run's, and this host the one that logs
-                    tensorboard = self.tracker == "tensorboard"
-                    tracker = (
-                        trackers.tensorboard(out / "tensorboard") if tensorboard else trackers.wandb(name=out.name)
-                    )
-                    opened.append(stack.enter_context(tracker))
+                    if self.tracker == "tensorboard":
+                        opened.append(stack.enter_context(trackers.tensorboard(out / "tensorboard")))
+                    else:
+                        opened.append(stack.enter_context(trackers.wandb(name=out.name, folder=out)))
                 opened[0](step, row)
 
             callbacks = [track] if self.tracker else []

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import msgspec
@@ -28,6 +27,8 @@ from urchin.experiments.continuation import account, continuing
 from urchin.experiments.presets import PRESETS, TrainConfig
 from urchin.experiments.request import Request, as_begun, begun_in
 from urchin.models import LanguageModel, ModelConfig, count_parameters
+from urchin.models.checks import check_model
+from urchin.models.counts import shapes_of
 from urchin.runs import language
 from urchin.runs.folder import FORMAT, Run
 from urchin.runs.text_model import TextModel
@@ -126,7 +127,8 @@ def train_language_model(
         config = config.with_settings({"model.precision": "float32", "objective.products": "bfloat16"})
     if begun is not None:
         config = as_begun(config, begun.settings, version)
-    shapes = eqx.filter_eval_shape(config.model.build, jax.random.key(0))
+    check_model(config.model)
+    shapes = shapes_of(config.model)
     config = msgspec.structs.replace(config, objective=config.objective.chosen_for(shapes))
     default = tokenizer is None or tokenizer.learned_from == (train.fingerprint, config.model.vocab_size)
     request = Request(

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee, zip_longest
+from pathlib import Path
 from typing import NamedTuple
 
 import equinox as eqx
@@ -102,7 +103,7 @@ class TextModel:
 
     def score(self, text: str | os.PathLike[str] | Corpus, mode: Mode = Serial()) -> Score:
         """Score a file, a folder of files or a `Corpus`, in constant memory. For a string, use `surprisal`."""
-        corpus = text if isinstance(text, Corpus) else open_corpus(os.fspath(text))
+        corpus = text if isinstance(text, Corpus) else open_corpus(Path(text), held_out=Path(text))
         return self.score_tokens(tokenize(corpus, self.tokenizer), mode)
 
     def score_tokens(self, stream: TokenStream, mode: Mode = Serial()) -> Score:

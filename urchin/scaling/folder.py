@@ -79,7 +79,7 @@ def prepare_text(
         remedy = "Give its tokenizer.json with --tokenizer."
         (tokenizer,) = hub.download(source.tokenizer, ["tokenizer.json"], repo_type="model", remedy=remedy).values()
     if data is not None:
-        train = open_corpus(data)
+        train = open_corpus(data, held_out=dev)
     elif source:
         train = Corpus.from_files(hub.download(source.dataset, source.files, remedy="Give its files with --data."))
     else:

@@ -23,9 +23,11 @@ def tensorboard(folder: str | Path) -> Iterator[Callable[[int, dict[str, float]]
 
 
 @contextmanager
-def wandb(project: str | None = None, name: str | None = None) -> Iterator[Callable[[int, dict[str, float]], None]]:
-    """Log to a new Weights & Biases run. Its own `WANDB_*` environment variables set everything else."""
-    with _require("wandb").init(project=project, name=name) as run:
+def wandb(
+    project: str | None = None, name: str | None = None, folder: Path | None = None
+) -> Iterator[Callable[[int, dict[str, float]], None]]:
+    """Log to a new Weights & Biases run, with its files in `folder`. The `WANDB_*` variables set the rest."""
+    with _require("wandb").init(project=project, name=name, dir=folder) as run:
         yield lambda step, metrics: run.log(dict(metrics), step=step, commit=True)  # else it waits for the next row
 
 
