@@ -110,5 +110,5 @@ def test_surprisal_overwrites_only_a_table(own_run, english_file, capsys):
     before = (own_run / "model.safetensors").read_bytes()
     with pytest.raises(SystemExit):
         main(["surprisal", str(own_run), str(english_file), "--out", str(own_run / "model.safetensors")])
-    assert "ends in .csv" in capsys.readouterr().err
+    assert "urchin did not write it" in capsys.readouterr().err
     assert (own_run / "model.safetensors").read_bytes() == before

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -84,13 +85,14 @@ def test_every_feature(name, tmp_path, english_file, blimp):
     good, bad = (lm.surprisal(f"The list {verb} empty.").bits.sum() for verb in ("is", "are"))
     assert ranked == 100 * (good < bad)
     (words,) = region_surprisals(lm.model, lm.tokenizer, [TEXT.split()])
-    assert sum(words.plain) == pytest.approx(bits.sum(), rel=1e-4)
+    assert sum(words.plain) == pytest.approx(bits.sum() * np.log(2), rel=1e-4)
 
     rows = [Example((text,), (label,)) for text, label in [("a list", "noun"), ("to raise", "verb")] * 4]
     tuned, _ = finetune(lm, Task("kinds", rows, rows[:2], Protocol(batch_size=8, epochs=1)))
     assert tuned.classify(["a name"])[0] in ("noun", "verb")
 
-    assert "function" in urchin.write_report(lm, tmp_path / "page.html", text=TEXT).read_text(encoding="utf-8")
+    page = urchin.write_report(lm, tmp_path / "page.html", text=TEXT).read_text(encoding="utf-8")
+    assert TEXT in re.sub("<[^>]*>", "", page)
     if name in ("urchin", "flagship", "outside"):
         silenced = urchin.record(urchin.clamp(lm, 0, firing=True), TEXT)
         assert silenced.regions[0].spikes[:, 0].all()
@@ -129,7 +131,7 @@ def test_a_folder_names_the_class_that_it_needs_and_import_supplies_it(tmp_path,
 
 
 def test_an_outside_architecture_is_an_arm_of_a_study(tmp_path, english_file):
-    options = "--arms outside --budgets 2e7 --widths 4,8 --no-pilot --cell 0"
+    options = "--arms outside --budgets 2e8 --widths 4,8 --no-pilot --cell 0"
     main(["scaling", "run", "--data", str(english_file), "--out", str(tmp_path), *options.split()])
     (cell,) = (tmp_path / "cells").iterdir()
     assert type(urchin.load(cell).config) is outside.OutsideConfig

@@ -79,4 +79,4 @@ def test_a_model_that_has_seen_a_word_repeat_does_not_stay_in_its_run(tiny_confi
         lm = urchin.pretrain(tiny_config.with_settings({"objective.repeat_penalty": penalty, "epochs": 2}), text)
         return 2 ** -lm.surprisal("rock" + " ha" * 30).bits[-1]
 
-    assert chance_of_another(tiny_config.objective.repeat_penalty) < chance_of_another(0) / 3
+    assert chance_of_another(1) < chance_of_another(0) / 3

@@ -63,6 +63,7 @@ PRESETS: dict[str, TrainConfig] = {
         objective=msgspec.structs.replace(
             _SAMPLED, rivals=512, draws=16, rate_penalty=10.0, rate_band=(0.08, 0.3), branching_penalty=0.1
         ),
+        optimiser=OptimiserConfig(beta1=0.7, weight_decay=0.1),
         batch_size=128,
         length=64,
     ),

@@ -13,6 +13,8 @@ from urchin.runs.folder import Run
 _PRESETS_OF_FORMAT_1 = {
     "carry": (False, True),
     "objective.repeat_penalty": (0.0, PRESETS["tuned"].objective.repeat_penalty),
+    "optimiser.beta1": (0.9, 0.7),
+    "optimiser.weight_decay": (0.01, 0.1),
     "model.precision": ("bfloat16", "float32"),
 }
 """Where those presets differ from today's: the value then, and now."""

@@ -56,7 +56,7 @@ class TrainedClassifier:
         for start in range(0, len(checked), ROWS):
             rows = order[start : start + ROWS]
             tokens, valid = self.patcher.batch([checked[row] for row in rows])
-            sizes = padded_size(valid.shape)
+            sizes = padded_size(np.array(valid.shape)).tolist()
             padded = pad_to(tokens, *sizes), pad_to(valid, *sizes)
             found[rows] = np.asarray(_classify(self.model, *padded, mode))[: len(rows)]
         return found
