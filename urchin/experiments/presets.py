@@ -88,5 +88,5 @@ PRESETS: dict[str, TrainConfig] = {
 `flagship` is a better spiking model of that size, and `gru` trains as it does. The other architectures have about as
 many parameters, and learning rates that are not tuned."""
 
-DEMO_SETTINGS = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8}
+DEMO_SETTINGS = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 3}
 """What suits the small text of `--demo`."""

@@ -18,7 +18,7 @@ _PRESETS_OF_FORMAT_1 = {
     "model.precision": ("bfloat16", "float32"),
 }
 """Where those presets differ from today's: the value then, and now."""
-_DEMO_OF_FORMAT_1 = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8, "length": 64, "optimiser.rate": 0.02}
+_DEMO_OF_FORMAT_1 = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8}
 
 
 class Request(msgspec.Struct, frozen=True):
