@@ -131,7 +131,7 @@ def test_a_folder_names_the_class_that_it_needs_and_import_supplies_it(tmp_path,
 
 
 def test_an_outside_architecture_is_an_arm_of_a_study(tmp_path, english_file):
-    options = "--arms outside --budgets 2e8 --widths 4,8 --no-pilot --cell 0"
+    options = "--arms outside --budgets 2e8 --widths 4 --no-pilot --cell 0"
     main(["scaling", "run", "--data", str(english_file), "--out", str(tmp_path), *options.split()])
     (cell,) = (tmp_path / "cells").iterdir()
     assert type(urchin.load(cell).config) is outside.OutsideConfig
