@@ -85,6 +85,7 @@ def test_an_interrupted_study_trains_each_cell_once_and_predicts_before_it_train
     assert command("fit", tmp_path / "out/runs.csv", "--bootstrap", 0)["alpha"] == fit["alpha"]
 
 
+@pytest.mark.slow
 def test_a_job_array_trains_the_cells_that_the_plan_lists(command, options, trainer):
     stages = command("plan", *options[1:5])["stages"]
     with pytest.raises(UrchinError, match="must end first"):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -93,11 +93,11 @@ class TextModel:
         if self.config is None:
             raise UrchinError("A stored model names its architecture: give this TextModel the `config` that builds it.")
         built = eqx.filter_eval_shape(self.config.with_settings({}).build, jax.random.key(0))
-        forms = (eqx.tree_pformat(_form(each), struct_as_array=True).splitlines() for each in (self.model, built))
-        if unlike := [(own, other) for own, other in zip_longest(*forms, fillvalue="") if own != other]:
+        lines = zip_longest(_form(self.model), _form(built), fillvalue="")
+        if unlike := [(own, other) for own, other in lines if own != other]:
             raise UrchinError(
-                f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0].strip()}` in place "
-                f"of `{unlike[0][1].strip()}`. Subclass the config, and make that change in its build()."
+                f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0]}` in place "
+                f"of `{unlike[0][1]}`. Subclass the config, and make that change in its build()."
             )
         return self.config
 
@@ -179,5 +179,16 @@ class TextModel:
             yield Surprisal(piece[1], scored.nats / math.log(2))
 
 
-def _form(model: LanguageModel) -> LanguageModel:
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "dtype") else x, model)
+def _form(node: Any, name: str = "model") -> Iterator[str]:
+    """A phrase for the class of each part, each static field and the shape of each array."""
+    if isinstance(node, eqx.Module):
+        parts = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    elif isinstance(node, dict | list | tuple):
+        parts = dict(sorted(node.items()) if isinstance(node, dict) else enumerate(node))
+    else:
+        shape = jax.ShapeDtypeStruct(node.shape, node.dtype) if hasattr(node, "dtype") else node
+        yield f"{name}={eqx.tree_pformat(shape, struct_as_array=True)}"
+        return
+    yield f"{name}={type(node).__name__}"
+    for key, part in parts.items():
+        yield from _form(part, f"{name}.{key}")
