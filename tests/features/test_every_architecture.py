@@ -97,7 +97,7 @@ def test_every_feature(name, tmp_path, english_file, blimp):
         silenced = urchin.record(urchin.clamp(lm, 0, firing=True), TEXT)
         assert silenced.regions[0].spikes[:, 0].all()
     else:
-        with pytest.raises(urchin.UrchinError, match="(?i)region"):
+        with pytest.raises(urchin.UrchinError, match=r"(?i)region"):
             urchin.lesion(lm, [0])
 
     study = STUDIES["laptop"].changed(arms=[name], budgets=[{"flops": 1e11, "widths": [8, 16]}], pilot=None)
