@@ -1,6 +1,6 @@
+import gc
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import jax
@@ -9,13 +9,7 @@ import pytest
 # The models here are so small that optimising their code takes longer than running it. Child processes inherit this.
 QUICK_EMITTER = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICK_EMITTER)
-
-# Many tests, in both workers and in their child processes, compile the same programs.
-if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-    COMPILED = tempfile.TemporaryDirectory()
-    os.environ |= {"JAX_COMPILATION_CACHE_DIR": COMPILED.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
-    jax.config.update("jax_compilation_cache_dir", COMPILED.name)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+gc.set_threshold(100_000)  # tracing makes many short-lived objects
 
 TINY = {"model.vocab_size": 400, "model.region.neurons": 16, "batch_size": 8, "length": 32, "objective.rivals": 128}
 

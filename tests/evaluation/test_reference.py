@@ -86,7 +86,7 @@ def series(toy, tokenizer, names=CHECKPOINTS):
 @pytest.mark.parametrize(
     ("name", "folder"),
     [
-        ("blimp", "eval/fast_eval/blimp_fast"),
+        pytest.param("blimp", "eval/fast_eval/blimp_fast", marks=pytest.mark.slow),
         ("blimp_supplement", "eval/full_eval/supplement_filtered"),
         ("ewok", "eval_reference/fixtures/full_eval/ewok_filtered"),
         ("comps", "eval_reference/fixtures/full_eval/comps"),

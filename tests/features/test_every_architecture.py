@@ -43,6 +43,7 @@ ARCHITECTURES = {
     "gru": ("gru", {"model.width": 8, "model.embedding_width": 4}),
     "outside": ("tuned", {"model": "outside"}),
 }
+SLOW = dict.fromkeys(("rwkv", "transformer"), pytest.mark.slow)  # they share SpikeGPT's stack
 SHORT = {"model.vocab_size": 300, "batch_size": 4, "length": 16, "tokens": 64 * 6, "objective.rivals": 64}
 
 
@@ -61,7 +62,7 @@ def test_no_architecture_is_left_out():
     assert stock == {*ARCHITECTURES, "blocks"} - {"outside"}  # the outside one is made of blocks
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=SLOW.get(name, ())) for name in ARCHITECTURES])
 def test_every_feature(name, tmp_path, english_file, blimp):
     preset, settings = ARCHITECTURES[name]
     config, text = urchin.PRESETS[preset].with_settings(settings | SHORT), urchin.open_corpus(english_file).trim(2000)

@@ -159,6 +159,7 @@ def test_shares_and_folders_are_checked(corpora):
         mix_text(corpora)
 
 
+@pytest.mark.slow
 def test_the_recipe_mixes_text_and_parquet_and_the_command_does_the_same(corpora, tmp_path, monkeypatch, capsys):
     write_rows(tmp_path / "data/multilingual/blimp_nl/items.jsonl", [PAIR])
     arguments = ["--data", corpora, "--out", tmp_path / "run", "--eval-data", tmp_path / "data", "--words", 8000]
