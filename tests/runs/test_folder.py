@@ -15,7 +15,7 @@ from urchin.experiments.request import Request
 from urchin.models import ModelConfig
 from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.classifier import load_classifier
-from urchin.runs.folder import Run
+from urchin.runs.folder import FORMAT, Run
 from urchin.runs.weights import named_arrays
 
 STORED = Path(__file__).with_name("stored")
@@ -31,8 +31,9 @@ def edit(path, change):
     path.write_text(json.dumps(record))
 
 
-def test_a_run_of_format_1_opens_whole():
-    folder = STORED / "format-1"
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_run_stored_by_each_format_opens_whole(version):
+    folder = STORED / f"format-{version}"
     expected = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
     run = Run.open(folder)
     assert run.config(Request).settings.model.region.neurons == 8
@@ -47,8 +48,9 @@ def test_a_run_of_format_1_opens_whole():
     assert load_checkpoint(last, jax.eval_shape(start)).step == steps  # so it could be resumed
 
 
-def test_a_classifier_of_format_1_opens():
-    folder = STORED / "classifier-1"
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_classifier_stored_by_each_format_opens(version):
+    folder = STORED / f"classifier-{version}"
     expected = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
     found = load_classifier(folder).probabilities([expected["series"]])[0]
     assert found.tolist() == pytest.approx(expected["probabilities"], rel=1e-5)
@@ -111,12 +113,13 @@ def test_damage_is_named(own_run, damage, message):
 
 
 def test_every_architecture_keeps_the_stored_names_and_shapes_of_its_arrays():
-    stored = json.loads((STORED / "architectures-1.json").read_text(encoding="utf-8"))
+    stored = [record for file in STORED.glob("architectures-*.json") for record in json.loads(file.read_bytes())]
     for record in stored:
         config = convert(record["model"], ModelConfig)
         arrays = named_arrays(jax.eval_shape(config.build, jax.random.key(0)))
         assert {name: list(array.shape) for name, array in arrays.items()} == record["arrays"]
-    assert len({record["model"]["kind"] for record in stored}) == 6
+    stock = {tag for tag, kind in ModelConfig.kinds().items() if kind.__module__.startswith("urchin.")}
+    assert {record["model"]["kind"] for record in stored} == stock
 
 
 @pytest.mark.parametrize("name", ["rate [0.1]", "back\\slash", "gs:", "100% #1?"])
