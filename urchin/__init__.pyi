@@ -35,6 +35,7 @@ from .export.stablehlo import export_stablehlo as export_stablehlo
 from .models import LanguageModel as LanguageModel
 from .models import ModelConfig as ModelConfig
 from .models import UrchinConfig as UrchinConfig
+from .runs.language import quantise as quantise
 from .runs.language import save as save
 from .runs.loading import load as load
 from .runs.text_model import TextModel as TextModel

@@ -35,7 +35,7 @@ class Member(NamedTuple):
         run = final_run(lm)
         stored = run.config(dict) if run else {}
         settings = dict(flatten(stored.pop("settings", {"model": msgspec.to_builtins(lm.config) or {}}) | stored))
-        name = str(source) if source is not lm else os.path.relpath(run.path) if run else unnamed
+        name = str(source) if source is not lm else _name_of(run) if run else unnamed
         seed: Any = settings.pop("seed", None)
         return cls(name, lm, run, seed, settings)
 
@@ -61,6 +61,10 @@ def group_seeds(
                 notes.append(f"{member.name} repeats the model of {first.name}, and was left out.")
                 group[:] = [other for other in group if other is not member]
     return named, notes
+
+
+def _name_of(run: Run) -> str:
+    return str(run) if run.shipped else os.path.relpath(run.path)
 
 
 def _is_sibling(one: Member, other: Member) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from urchin.analysis import plots
 from urchin.analysis.activity import RegionActivity
 from urchin.analysis.energy import PRICES, estimate_energy
-from urchin.analysis.operations import count_operations
+from urchin.analysis.operations import Operations, count_bytes, count_operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import Recording, record_settling, window_of
 from urchin.errors import UrchinError
@@ -82,10 +82,15 @@ def add_convergence(page: Page, lm: TextModel, text: str) -> None:
             plots.plot_settling(figure.subplots(), flips)
 
 
+def cost_of(lm: TextModel, tokens: np.ndarray, reset: np.ndarray | None) -> Operations:
+    """`count_operations`, with the weights at the size in which they are held."""
+    return msgspec.structs.replace(count_operations(lm.model, tokens, reset), weight_bytes=count_bytes(lm.stored))
+
+
 def add_cost(page: Page, lm: TextModel, windows: Windows) -> None:
     """Add the counts and, apart from them, the energy that they would take. Or else say why there are none."""
     try:
-        operations = count_operations(lm.model, windows.tokens, windows.reset)
+        operations = cost_of(lm, windows.tokens, windows.reset)
     except UrchinError as error:
         page.paragraph(str(error))
         return

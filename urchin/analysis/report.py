@@ -11,7 +11,7 @@ import msgspec
 from urchin.analysis import inspection, plots
 from urchin.analysis.activity import RegionActivity, measure_activity, sample_windows
 from urchin.analysis.formatting import flatten
-from urchin.analysis.operations import Operations, count_operations
+from urchin.analysis.operations import Operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import record
 from urchin.babylm import stored_results
@@ -65,7 +65,7 @@ def write_report(
         raise UrchinError("This model has no run folder. Say where its page goes: write_report(lm, 'page.html').")
     if not (is_own := target.resolve() == own):
         check_output(target)
-    title = run.path.name if run else str(source) if isinstance(source, str | Path) else "A language model"
+    title = Path(str(run)).name if run else str(source) if isinstance(source, str | Path) else "A language model"
     page = Page(f"{title} at {checkpoint}" if checkpoint else title)
     if lm:
         _add_language_model(page, lm, text, data)
@@ -81,7 +81,7 @@ def measure(lm: TextModel, data: str | Path | None = None, text: str | None = No
     With neither, it reads the piece of dev text that the model's run keeps, or else a sample that the model writes.
     """
     tokens, reset, source = inspection.page_window(lm, *_text_to_read(lm, text)) if data is None else _sample(lm, data)
-    return Measurements(source, measure_activity(lm.model, tokens, reset), count_operations(lm.model, tokens, reset))
+    return Measurements(source, measure_activity(lm.model, tokens, reset), inspection.cost_of(lm, tokens, reset))
 
 
 def final_run(lm: TextModel) -> Run | None:

@@ -75,7 +75,7 @@ Seed = Annotated[int, parsed_by(whole_number, "S")]
 Names = Annotated[list[str], list_of(str, "A,B")]
 Text = Annotated[str, Parameter(allow_leading_hyphen=True, metavar="TEXT")]
 Texts = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_options)]
-Run = Annotated[str, Parameter(help="A run folder, an exported model, or hf://owner/name.")]
+Run = Annotated[str, Parameter(help="A run folder, pretrained:english, an exported model, or hf://owner/name.")]
 Checkpoint = Annotated[str | None, Parameter(help="Use this checkpoint, such as chck_10M, not the final weights.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object instead of a table.")]
 Settings = Annotated[

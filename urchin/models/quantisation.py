@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from urchin.models.roles import Role, parameter_roles
 
@@ -27,8 +26,8 @@ class Quantised(eqx.Module):
     fired can be summed as integers.
     """
 
-    codes: Array
-    scale: Array
+    codes: Any
+    scale: Any
 
 
 def quantise_weights(model: Tree) -> Tree:

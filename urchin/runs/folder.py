@@ -25,9 +25,12 @@ from urchin.data.locks import locked
 from urchin.errors import UrchinError
 from urchin.runs.files import read_json, write_json
 from urchin.runs.migrations import migrate
+from urchin.runs.pretrained import SCHEME, pretrained_name, working_copy
 
 FORMAT = 2
 LOCK = ".lock"
+BITS = "weight_bits"
+"""The setting that marks a copy with rounded weights."""
 _BEFORE_TRAINING = (
     "run.json",
     "model.json",
@@ -56,11 +59,17 @@ class Run:
     path: Path
     kind: str
     format: int = FORMAT
+    shipped: bool = False
+    """Whether `path` is the user's copy of a run that ships in the package."""
+
+    def __str__(self) -> str:
+        return SCHEME + self.path.name if self.shipped else str(self.path)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Run":
-        """An existing run."""
-        folder = Path(path).resolve()
+        """An existing run: a folder, or a name such as `pretrained:english`."""
+        shipped = pretrained_name(path)
+        folder = Path(path).resolve() if shipped is None else working_copy(shipped)
         record = folder / "run.json"
         if not record.is_file():
             reason = "has no run.json" if folder.is_dir() else "is not a folder"
@@ -69,12 +78,14 @@ class Run:
             raise UrchinError(
                 f"{path} has run format {version}, and this release reads up to {FORMAT}. Upgrade urchin-lm."
             )
-        return cls(folder, read_json(record, _Record).kind, version)
+        return cls(folder, read_json(record, _Record).kind, version, shipped is not None)
 
     @classmethod
     @contextlib.contextmanager
     def claim(cls, path: str | os.PathLike[str], kind: str, config: msgspec.Struct) -> Iterator["Run"]:
         """Lock a folder for training. It must be new, hold no trained step, or hold a run with this very `config`."""
+        if pretrained_name(path) is not None:
+            raise UrchinError(f"{path} belongs to the package. Go on from it with --init-from, into another --out.")
         folder = Path(path).resolve()
         record = folder / "run.json"
         if folder.is_file() or (not record.exists() and any(folder.glob("[!.]*"))):
@@ -90,7 +101,7 @@ class Run:
             yield run
 
     @classmethod
-    def create(cls, folder: Path, kind: str, config: msgspec.Struct | None = None) -> "Run":
+    def create(cls, folder: Path, kind: str, config: msgspec.Struct | Mapping[str, Any] | None = None) -> "Run":
         """Mark a folder as a run."""
         write_json(folder / "run.json", _Record(FORMAT, kind, msgspec.to_builtins(config or {})))
         return cls(folder, kind)
@@ -158,6 +169,8 @@ class Run:
     def _require(self, kind: str, config: msgspec.Struct) -> None:
         if self.kind != kind:
             changes = [f"it is a {self.kind} run"]
+        elif BITS in self.config(dict):
+            changes = ["it is a copy with 8-bit weights"]
         else:
             changes = list(differences(self.config(type(config)), config))
         if changes:

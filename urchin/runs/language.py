@@ -1,7 +1,10 @@
 """What a language model's run folder holds beside its weights."""
 
+import dataclasses
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,9 +18,10 @@ from urchin.data.outputs import output_folder
 from urchin.data.tokenizer import Tokenizer, load_tokenizer
 from urchin.errors import UrchinError
 from urchin.models import ModelConfig
+from urchin.models.quantisation import is_quantised, quantise_weights
 from urchin.runs.files import read_json, write_json
-from urchin.runs.folder import Run
-from urchin.runs.text_model import TextModel
+from urchin.runs.folder import BITS, Run
+from urchin.runs.text_model import Score, TextModel
 from urchin.runs.weights import load_weights, save_weights
 
 KIND = "language"
@@ -63,11 +67,37 @@ def read_description(run: Run) -> tuple[ModelConfig, Tokenizer]:
 
 def save(lm: TextModel, out: str | Path) -> None:
     """Write a model in memory, such as one from your own training loop, as a folder that `urchin.load` opens."""
-    config = lm.checked_config()
     with output_folder(out) as folder:
-        run = Run.create(folder, KIND)
-        describe(run, config, lm.tokenizer, lm.token_counts)
-        save_weights(run.weights, lm.model)
+        write_model(lm, folder)
+
+
+def write_model(lm: TextModel, folder: Path, settings: Mapping[str, Any] = {}) -> Run:
+    """Make a run of an empty folder: the model as it is held, and the `settings` that trained it."""
+    config = lm.checked_config()
+    run = Run.create(folder, KIND, {**settings, BITS: 8} if settings and is_quantised(lm.stored) else settings)
+    describe(run, config, lm.tokenizer, lm.token_counts)
+    save_weights(run.weights, lm.stored)
+    return run
+
+
+def quantise(lm: TextModel) -> TextModel:
+    """`lm` with its matrices and tables rounded to 8 bits, in memory and wherever `save` writes it.
+
+    Its `model` is a plain module with the rounded values, so it goes wherever the original does.
+    """
+    return dataclasses.replace(lm, model=quantise_weights(lm.stored), checkpoints={})
+
+
+def dev_figures(score: Score) -> dict[str, Any]:
+    """What a run's summary says of its dev text's score."""
+    return {
+        "dev_bits_per_byte": score.bits_per_byte,
+        "dev_nats_per_token": score.nats_per_token,
+        "dev_perplexity": score.perplexity,
+        "dev_tokens": score.tokens,
+        "dev_files": score.files,
+        "lossless_tokenizer": score.lossless,
+    }
 
 
 def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextModel:
@@ -84,7 +114,7 @@ def load_text_model(path: str | Path, checkpoint: str | None = None) -> TextMode
         problem = (
             f"no checkpoint {checkpoint}" if checkpoint else "no final weights: run its command again to finish it"
         )
-        raise UrchinError(f"{run.path} has {problem}. Its checkpoints: {', '.join(saved) or 'none'}.")
+        raise UrchinError(f"{run} has {problem}. Its checkpoints: {', '.join(saved) or 'none'}.")
 
     from urchin.runs.checkpoints import load_checkpoint  # Orbax is slow to import
 

@@ -23,8 +23,8 @@ def load(source: str | Path, checkpoint: str | None = None) -> TextModel:
     """Open a trained language model. Nothing in it is executed.
 
     Args:
-        source: A run folder, a folder from `urchin export --to hf`, or one on the Hub, as `"hf://owner/name"`. Only
-            that form reaches the network.
+        source: A run folder, `"pretrained:english"`, a folder from `urchin export --to hf`, or one on the Hub, as
+            `"hf://owner/name"`. Only that form reaches the network.
         checkpoint: A checkpoint's name, such as `chck_10M`, in place of the final weights.
     """
     if isinstance(source, str) and source.startswith(hub.SCHEME):

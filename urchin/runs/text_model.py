@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import tee, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from urchin.errors import UrchinError
 from urchin.inference.generation import Sampling, generate
 from urchin.inference.scoring import WINDOW, Piece, score_stream
 from urchin.models import LanguageModel, ModelConfig
+from urchin.models.quantisation import dequantise
 from urchin.runs.folder import Run
 
 
@@ -59,12 +61,24 @@ class Score:
     files: dict[str, float]
 
 
+class _Dequantised:
+    """A field that is kept as `stored`, and read with floating-point weights."""
+
+    def __set__(self, lm: "TextModel", model: LanguageModel) -> None:
+        vars(lm)["stored"] = model
+
+    def __get__(self, lm: "TextModel | None", owner: type) -> LanguageModel:
+        if lm is None:
+            raise AttributeError("model")  # which tells the dataclass that it has no default
+        return lm._plain
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class TextModel:
     """A language model and its tokenizer. Scoring, evaluation, fine-tuning, reports and exports all take one.
 
     Args:
-        model: A plain Equinox module.
+        model: A plain Equinox module. Of 8-bit weights, it is made only when it is first read.
         tokenizer: The one that it was trained with.
         config: What builds a model of this form. Saving needs it.
         token_counts: How often each token occurs in the training text.
@@ -73,27 +87,37 @@ class TextModel:
         checkpoint: Its name in that folder, unless it is the final model.
     """
 
-    model: LanguageModel
-    tokenizer: Tokenizer
+    model: LanguageModel = _Dequantised()  # pyright: ignore[reportAssignmentType]
+    tokenizer: Tokenizer  # pyright: ignore[reportGeneralTypeIssues]
     config: ModelConfig | None = None
     token_counts: Integer[np.ndarray, " vocab"] | None = None
     checkpoints: Mapping[str, Callable[[], "TextModel"]] = dataclasses.field(default_factory=dict)
     run: Run | None = None
     checkpoint: str | None = None
+    stored: LanguageModel = dataclasses.field(init=False)
+    """The model as it is held in memory and saved, with any 8-bit arrays."""
 
     def __post_init__(self) -> None:
-        if self.model.head.vocab_size < self.tokenizer.vocab_size:
+        if (size := self._shapes.head.vocab_size) < self.tokenizer.vocab_size:
             raise UrchinError(
-                f"The tokenizer has {self.tokenizer.vocab_size} tokens and the model {self.model.head.vocab_size}. "
+                f"The tokenizer has {self.tokenizer.vocab_size} tokens and the model {size}. "
                 "Use the tokenizer that the model was trained with."
             )
+
+    @cached_property
+    def _plain(self) -> LanguageModel:
+        return dequantise(self.stored)
+
+    @property
+    def _shapes(self) -> LanguageModel:
+        return eqx.filter_eval_shape(dequantise, self.stored)
 
     def checked_config(self) -> ModelConfig:
         """`config`, if it builds a model of this very form. Otherwise stored weights would load into another model."""
         if self.config is None:
             raise UrchinError("A stored model names its architecture: give this TextModel the `config` that builds it.")
         built = eqx.filter_eval_shape(self.config.with_settings({}).build, jax.random.key(0))
-        lines = zip_longest(_form(self.model), _form(built), fillvalue="")
+        lines = zip_longest(_form(self._shapes), _form(built), fillvalue="")
         if unlike := [(own, other) for own, other in lines if own != other]:
             raise UrchinError(
                 f"{type(self.config).__name__} does not build this model, which has `{unlike[0][0]}` in place "

@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from urchin.data.atomic import write_atomically
 from urchin.errors import UrchinError
+from urchin.models.quantisation import Quantised
 
 Tree = TypeVar("Tree")
 
@@ -47,14 +48,25 @@ def weights_fingerprint(model: Any) -> str:
 
 
 def load_weights(path: Path, like: Tree) -> Tree:
-    """Read arrays into a model of the same form, which may be only shapes (`eqx.filter_eval_shape`)."""
+    """Read arrays into a model of the same form, which may be only shapes (`eqx.filter_eval_shape`).
+
+    An array that was stored in 8 bits comes back as a `Quantised`.
+    """
     try:
         arrays = safetensors.numpy.load_file(path)
     except (OSError, safetensors.SafetensorError) as error:
         raise UrchinError(
             f"{path} is missing or damaged ({error}). Copy it again, or repeat the command that made it."
         ) from error
+    like = jax.tree.map_with_path(lambda place, leaf: _as_stored(leaf, _name(place), arrays), like)
     return with_arrays(like, jax.device_put(arrays), path)
+
+
+def _as_stored(leaf: Any, name: str, arrays: Mapping[str, np.ndarray]) -> Any:
+    if not _is_stored(leaf) or (scale := arrays.get(f"{name}.scale")) is None:
+        return leaf
+    shape = [1 if found == 1 else size for size, found in zip(leaf.shape, scale.shape, strict=False)]
+    return Quantised(jax.ShapeDtypeStruct(leaf.shape, np.int8), jax.ShapeDtypeStruct(shape, leaf.dtype))
 
 
 def _serialised(model: Any) -> bytes:

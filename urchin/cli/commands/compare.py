@@ -21,7 +21,7 @@ def main(
     The test treats both the seeds and a task's paradigms as samples.
 
     Args:
-        runs: Run folders, exported models, or hf://owner/name.
+        runs: Run folders, pretrained:english, exported models, or hf://owner/name.
         data: Score the zero-shot tasks, from the folder that holds full_eval/. By default, stored scores are compared.
         tasks: With --data, only these, such as blimp,ewok.
         dev: Score every run on this text file or folder, in place of its own dev text.
