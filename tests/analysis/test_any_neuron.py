@@ -2,14 +2,16 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from tests.analysis.untrained import SPIKING, build, tokenizer
 from urchin.analysis import plots
-from urchin.analysis.interventions import lesion
+from urchin.analysis.interventions import clamp, lesion
 from urchin.analysis.operations import count_operations
 from urchin.analysis.recording import record
 from urchin.dynamics import Neuron, spike
+from urchin.errors import UrchinError
 from urchin.runs.text_model import TextModel
 
 
@@ -51,3 +53,32 @@ def test_a_nonlinear_neurons_spikes_peak_at_its_threshold(neuron):
     (recorded,) = record(lm, "the cat sat on the mat " * 4).regions
     assert recorded.spikes.any()
     np.testing.assert_allclose(recorded.voltage[recorded.spikes > 0], recorded.threshold[0], rtol=1e-5)
+
+
+class Signed(Neuron):
+    threshold: float = 0.5
+
+    def rest(self):
+        return {"v": jnp.zeros(10)}
+
+    def __call__(self, past, current):
+        voltage = past.v(0.5, current)
+        return spike(voltage - self.threshold) - spike(-voltage - self.threshold), voltage
+
+
+def test_negative_spikes_are_counted_drawn_silenced_and_held():
+    lm = TextModel(eqx.tree_at(lambda model: model.region.neuron, build(), Signed()), tokenizer())
+    recording = record(clamp(lesion(lm, 0), 1, firing=-1), "the cat sat on the mat")
+    (recorded,) = recording.regions
+    assert recorded.spikes[:, :2].tolist() == [[0, -1]] * len(recording.tokens)
+    assert set(np.unique(recorded.spikes[:, 2:])) == {-1, 0, 1}
+    assert (recorded.threshold[2:] == 0.5).all()
+
+    plots.plot_raster(axes := Figure().subplots(), recording)
+    image = axes.images[0].get_array()
+    assert ((image == to_rgb(plots.NEGATIVE)).all(-1) == (recorded.spikes.T < 0)).all()
+    assert ((image == 1).all(-1) == (recorded.spikes.T == 0)).all()
+    plots.plot_voltages(axes := Figure().subplots(), recording, neurons=[2])
+    assert [line.get_ydata()[0] for line in axes.child_axes[0].lines if line.get_linestyle() == "--"] == [0.5, -0.5]
+    with pytest.raises(UrchinError, match="2 spikes"):
+        clamp(lm, 1, firing=2)

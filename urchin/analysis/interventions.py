@@ -26,7 +26,7 @@ class Clamped(WrappedNeuron):
     """A population in which the outputs of the `held` neurons are replaced. Their state variables run on."""
 
     held: Bool[Array, " n"]
-    spikes: Bool[Array, " n"] | None
+    spikes: Int[Array, " n"] | None
     voltage_bits: Int[Array, " n"] | None
     """Of float32 values. As floats they would count as parameters, and fine-tuning would move them."""
 
@@ -49,7 +49,7 @@ class Clamped(WrappedNeuron):
 
 
 def clamp(
-    model: Model, neurons: Selection, *, firing: bool | None = None, voltage: ArrayLike | None = None, region: int = 0
+    model: Model, neurons: Selection, *, firing: int | None = None, voltage: ArrayLike | None = None, region: int = 0
 ) -> Model:
     """Hold some neurons' outputs. An output that is not named stays free: a held voltage causes no spike.
 
@@ -57,7 +57,8 @@ def clamp(
         model: Any model with spiking regions, or a `TextModel`. The new one has no run or config, which would
             describe the old.
         neurons: Their indices, or a Boolean mask.
-        firing: True makes them fire at every token, False at none. This is what other neurons hear.
+        firing: True makes them fire at every token, and False at none. -1 is a negative spike at every token. This is
+            what other neurons hear.
         voltage: The voltage that the layers after the region read: one value, or one for each chosen neuron.
         region: An index into `model.regions`.
     """
@@ -66,6 +67,8 @@ def clamp(
         return dataclasses.replace(model, model=held, config=None, checkpoints={}, run=None)
     if firing is None and voltage is None:
         raise UrchinError("Nothing to clamp: give firing=, voltage= or both.")
+    if firing not in (None, -1, 0, 1):
+        raise UrchinError(f"A neuron cannot be held at {firing} spikes a token: give firing=True, False or -1.")
     if not 0 <= region < len(model.regions):
         raise UrchinError(f"There is no region {region}: the model has {len(model.regions)}, counted from 0.")
     chosen = model.regions[region]
@@ -78,7 +81,7 @@ def clamp(
     wrapper = Clamped(
         chosen.neuron,
         jnp.zeros(size, bool).at[indices].set(True),
-        None if firing is None else jnp.full(size, bool(firing)),
+        None if firing is None else jnp.full(size, firing, jnp.int8),
         None if voltage is None else jnp.zeros(size, jnp.float32).at[indices].set(voltage).view(jnp.int32),
     )
     return eqx.tree_at(lambda tree: tree.regions[region].neuron, model, wrapper)

@@ -19,7 +19,7 @@ from urchin.data.outputs import check_output, write_output
 from urchin.errors import UrchinError
 from urchin.runs.text_model import TextModel
 
-EXCITATORY, INHIBITORY, PLAIN = "#d1495b", "#1f6fb2", "#3d4654"
+EXCITATORY, INHIBITORY, PLAIN, NEGATIVE = "#d1495b", "#1f6fb2", "#3d4654", "#e8a020"
 TOKENS = slice(0, 64)
 """About as many as can be labelled across a page."""
 
@@ -76,18 +76,22 @@ def plot_curves(axes: Axes, metrics: Sequence[Mapping[str, Any]], names: Sequenc
 
 
 def plot_raster(axes: Axes, recording: Recording, region: int = 0, tokens: slice = TOKENS) -> None:
-    """A mark for each spike, with a row for each neuron and a column for each token."""
+    """A mark for each spike, with a row for each neuron and a column for each token. A spike of -1 is amber."""
     recorded = recording.region(region)
-    fired = recorded.spikes[tokens].T != 0
+    fired = recorded.spikes[tokens].T
+    kinds = [(name, colour, (fired > 0) & members[:, None]) for name, colour, members in _populations(recorded)]
+    if recorded.signed:
+        kinds = [("+1" if colour == PLAIN else f"+1, {name}", colour, marks) for name, colour, marks in kinds]
+        kinds.append(("\N{MINUS SIGN}1", NEGATIVE, fired < 0))
     image = np.ones((*fired.shape, 3))
-    for _, colour, members in _populations(recorded):
-        image[fired & members[:, None]] = to_rgb(colour)
+    for _, colour, marks in kinds:
+        image[marks] = to_rgb(colour)
     axes.imshow(image, aspect="auto", interpolation="none")
     if fired.shape[1] <= TOKENS.stop:  # Without gaps, spikes at consecutive tokens would look like one.
         axes.vlines(np.arange(1, fired.shape[1]) - 0.5, -0.5, len(fired) - 0.5, "white", linewidth=2)
     axes.set_ylabel("neuron")
-    handles = [Patch(color=colour, label=name) for name, colour, _ in _populations(recorded)]
-    axes.legend(handles=handles, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    handles = [Patch(color=colour, label=name) for name, colour, _ in kinds]
+    axes.legend(handles=handles, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     _label_tokens(axes, recording.labels[tokens])
 
 
@@ -106,8 +110,10 @@ def plot_voltages(
     for row, neuron in enumerate(neurons):
         colour = next(colour for _, colour, members in _populations(recorded) if members[neuron])
         own = axes.inset_axes((0, 1 - (row + 0.92) / len(neurons), 1, 0.84 / len(neurons)))
-        fired = np.flatnonzero(spikes[:, neuron]).tolist()
-        own.plot(voltage[:, neuron], color=colour, linewidth=1, marker="o", markersize=3, markevery=fired)
+        up, down = (np.flatnonzero(sign * spikes[:, neuron] > 0) for sign in (1, -1))
+        own.plot(voltage[:, neuron], color=colour, linewidth=1, marker="o", markersize=3, markevery=up.tolist())
+        if down.size:
+            own.plot(down, voltage[down, neuron], "o", color=NEGATIVE, markersize=3)
         _mark_threshold(own, recorded, neuron)
         own.set(xlim=(-0.5, len(voltage) - 0.5), xticks=[], ymargin=0.12)
         own.yaxis.set_major_locator(MaxNLocator(3, min_n_ticks=2))
@@ -179,11 +185,12 @@ def _points(metrics: Sequence[Mapping[str, Any]], x: str, y: str) -> np.ndarray:
 
 def _mark_threshold(axes: Axes, recorded: RegionRecording, neuron: int) -> None:
     """A dashed line if the threshold is known. Else, if one level parts spikes from silence, the band it lies in."""
-    voltage, fired = recorded.voltage[:, neuron], recorded.spikes[:, neuron] != 0
-    if np.isfinite(recorded.threshold[neuron]):
-        axes.axhline(recorded.threshold[neuron], color="grey", linewidth=0.8, linestyle="--")
-    elif fired.any() and not fired.all() and voltage[~fired].max() < voltage[fired].min():
-        axes.axhspan(voltage[~fired].max(), voltage[fired].min(), color="grey", alpha=0.25, linewidth=0.8)
+    for sign in (1, -1) if recorded.signed else (1,):
+        voltage, fired = sign * recorded.voltage[:, neuron], sign * recorded.spikes[:, neuron] > 0
+        if np.isfinite(recorded.threshold[neuron]):
+            axes.axhline(sign * recorded.threshold[neuron], color="grey", linewidth=0.8, linestyle="--")
+        elif fired.any() and not fired.all() and (below := voltage[~fired].max()) < (above := voltage[fired].min()):
+            axes.axhspan(sign * below, sign * above, color="grey", alpha=0.25, linewidth=0.8)
 
 
 def _populations(region: RegionRecording) -> list[tuple[str, str, np.ndarray]]:

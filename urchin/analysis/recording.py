@@ -28,7 +28,7 @@ class RegionRecording:
     """One region. Row t of each trace is its response to token t.
 
     Args:
-        spikes: 1 where a neuron fired.
+        spikes: 1 where a neuron fired, or -1 for a negative spike.
         voltage: Each neuron's voltage.
         variables: The state variables, by the names that the neuron and the synapse give them. They may be
             complex, or have further axes.
@@ -36,7 +36,8 @@ class RegionRecording:
             region that its model always runs serially.
         excitatory: Each neuron's sign. None without lateral synapses.
         weights: The signed lateral weights, from row to column. None without lateral synapses.
-        threshold: The neuron's `threshold`, if the spikes and voltages agree with it. Otherwise NaN.
+        threshold: The neuron's `threshold`, if the spikes and voltages agree with it. Otherwise NaN. Negative spikes
+            have its negative.
         outputs: Whatever else the neuron returned, by name.
     """
 
@@ -48,6 +49,11 @@ class RegionRecording:
     weights: Float[np.ndarray, "n inputs"] | None
     threshold: Float[np.ndarray, " n"]
     outputs: dict[str, np.ndarray]
+
+    @property
+    def signed(self) -> bool:
+        """Whether any of its spikes is negative."""
+        return bool((self.spikes < 0).any())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +125,8 @@ def stated_threshold(neuron: Neuron, size: int) -> Any:
 def _threshold(neuron: Neuron, spikes: np.ndarray, voltage: np.ndarray) -> np.ndarray:
     """A field of that name may mean anything in a user's neuron, so it is believed only if every spike agrees."""
     level, slack = np.full(spikes.shape[1], stated_threshold(neuron, spikes.shape[1]), float), 1e-5
+    if (spikes < 0).any():
+        voltage = np.where(spikes != 0, np.sign(spikes) * voltage, np.abs(voltage))
     contradicted = np.where(spikes != 0, voltage < level - slack, voltage > level + slack).any()
     return np.where(contradicted, np.nan, level)
 
