@@ -1,25 +1,30 @@
 import struct
 import sys
+from unittest.mock import patch
 
 import pytest
 
+from urchin.cli import main
 from urchin.errors import UrchinError
+from urchin.runs.folder import Run
 from urchin.training import trackers
 
 
-def test_tensorboard_gets_each_metric_at_its_step(tmp_path):
+def test_the_option_sends_every_logged_value_to_tensorboard(tmp_path, english_file, tiny_settings):
     schema = pytest.importorskip("tensorboardX.proto.event_pb2")
-    with trackers.tensorboard(tmp_path) as log:
-        log(3, {"loss": 2.5})
-        log(7, {"loss": 1.5})
-    (file,) = tmp_path.iterdir()
+    settings = [f"--set={name}={value}" for name, value in tiny_settings.items()]
+    with patch("urchin.write_report"):  # which takes longer than the rest
+        main(["train", "--data", str(english_file), "--out", str(tmp_path), "--tracker", "tensorboard", *settings])
+    (file,) = (tmp_path / "tensorboard").iterdir()
     content, events = file.read_bytes(), []
     while content:  # a record is its length, a checksum, the event and another checksum
         (size,) = struct.unpack_from("<Q", content)
         events.append(schema.Event.FromString(content[12 : 12 + size]))
         content = content[16 + size :]
-    found = [(event.step, value.tag, value.simple_value) for event in events for value in event.summary.value]
-    assert found == [(3, "loss", 2.5), (7, "loss", 1.5)]
+    found = {(event.step, value.tag): value.simple_value for event in events for value in event.summary.value}
+    logged = {(row["step"], name): value for row in Run.open(tmp_path).metrics() for name, value in row.items()}
+    assert found == pytest.approx(logged)
+    assert {"loss", "dev_loss"} <= {name for _, name in found}
 
 
 @pytest.mark.slow
