@@ -83,7 +83,8 @@ def test_a_damaged_copy_is_mended(package):
     copy = Run.open(TINY).path
     (copy / "model.safetensors").write_bytes(b"cut short")
     (copy / "summary.json").unlink()
-    assert urchin.load(TINY).run.summary() == json.loads((package / "tiny/summary.json").read_text())
+    shipped = json.loads((package / "tiny/summary.json").read_text())
+    assert urchin.load(TINY).run.summary() == shipped | {"notes": [*shipped["notes"], pretrained.TERMS]}
     assert (copy / pretrained.CARD).read_text() == "Its card."
 
 
@@ -99,5 +100,6 @@ def test_training_goes_on_from_it_and_never_into_it(package, english_file, tiny_
         with pytest.raises(urchin.UrchinError, match="--init-from"):
             urchin.pretrain(tiny_config, text, out=out)
     more = urchin.pretrain(tiny_config, text, out="more", init_from=lm)
+    assert pretrained.TERMS in more.run.summary()["notes"]
     assert more.run.summary()["words_seen"] == 2 * lm.run.summary()["words_seen"]
     assert more.run.summary()["dev_bits_per_byte"] < lm.score(text.split_dev()[1]).bits_per_byte

@@ -9,6 +9,7 @@ from urchin.data.tracks import Track
 from urchin.errors import UrchinError
 from urchin.experiments.presets import PRESETS, TrainConfig
 from urchin.experiments.request import Request
+from urchin.runs.pretrained import TERMS
 from urchin.runs.text_model import TextModel
 
 
@@ -38,10 +39,12 @@ def account(
     else:
         words, most = before.all_words + text.words, max(before.most_epochs, epochs)
     figures = Exposure(words, most, before.words_seen + round(text.words * epochs))._asdict()
+    terms = [TERMS] if initial and initial.run and TERMS in initial.run.summary().get("notes", ()) else []
     if track is None:
-        return figures | {"track": None, "within_budget": None, "notes": []}, {}
+        return figures | {"track": None, "within_budget": None, "notes": terms}, {}
     given = initial is None and not own_tokenizer
     figures |= track.figures(text, most, official=official, given_tokenizer=given, earlier_words=words - text.words)
+    figures["notes"] += terms
     if initial and not known:
         figures["notes"].append("The initial model does not say how much text it has seen, so that was not counted.")
         figures["within_budget"] = None if figures["within_budget"] else False

@@ -7,14 +7,22 @@ import hashlib
 import os
 from pathlib import Path
 
+import msgspec
+
 from urchin.data.atomic import write_atomically
 from urchin.data.locations import cache_folder
 from urchin.errors import UrchinError
+from urchin.runs.files import read_json
 
 SCHEME = "pretrained:"
 FOLDER = Path(__file__).resolve().parents[1] / "pretrained"
 CARD = "README.md"
 """What the card `FOLDER/NAME.md` is called in the copy."""
+TERMS = (
+    "The weights come from a model that ships with urchin-lm. They are for non-commercial research and teaching, and "
+    "are not under its Apache licence. The card in its folder urchin/pretrained gives the sources and the terms."
+)
+"""A note in the copy's summary, and so in its pages, its exports and each run that goes on from it."""
 
 
 def pretrained_name(path: str | os.PathLike[str]) -> str | None:
@@ -36,6 +44,8 @@ def working_copy(name: str) -> Path:
     # Installations with different weights may share a cache.
     copy = cache_folder() / "pretrained" / hashlib.sha256(files[Path("model.safetensors")]).hexdigest()[:12] / name
     files[Path(CARD)] = (FOLDER / f"{name}.md").read_bytes()
+    summary = read_json(shipped / "summary.json", dict)
+    files[Path("summary.json")] = msgspec.json.encode(summary | {"notes": [*summary["notes"], TERMS]})
     try:
         for file, content in files.items():
             is_score = file.parts[0] == "evaluation"  # which the user may have measured again
