@@ -36,10 +36,9 @@ def main(
 
     # Corpus: dev text is kept out of the training text, which is trimmed to the track's budget.
     text = babylm.strict_text(track, data, dev, demo)
-    train, held_out = urchin.hold_out(text.train, text.dev, rules)
 
-    # Tokenizer: lossless BPE, fitted on the training text alone.
-    tokenizer = training.given_tokenizer() or urchin.train_tokenizer(train, preset.model.vocab_size)
+    # Tokenizer: None fits lossless BPE on the training text alone. To fit your own, `urchin.hold_out` gives that text.
+    tokenizer = training.given_tokenizer()
 
     # Model, objective and optimiser: the preset's, after --set. Put your own here, subclasses included.
     model = preset.model
@@ -49,7 +48,7 @@ def main(
 
     # Training. Checkpoints are kept by words seen.
     with training.arguments(out) as arguments:
-        lm = urchin.pretrain(config, train, held_out, tokenizer, track=rules, official=text.official, **arguments)
+        lm = urchin.pretrain(config, text.train, text.dev, tokenizer, track=rules, official=text.official, **arguments)
 
     # Evaluation: every task that has data, beside the published baselines, and the files for the leaderboard.
     if training.eval_data:

@@ -10,10 +10,10 @@ import msgspec
 
 from urchin.analysis.formatting import flatten
 from urchin.analysis.report import final_run
-from urchin.evaluation.cache import weights_digest
 from urchin.runs.folder import Run
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
+from urchin.runs.weights import weights_fingerprint
 
 Source = TextModel | str | Path
 _SEED = r"([-_./\\ ]+(seed|s))?[-_./\\ =]*$"
@@ -74,7 +74,7 @@ def _is_sibling(one: Member, other: Member) -> bool:
 
 
 def _same_model(one: Member, other: Member) -> bool:
-    return one.seed == other.seed and weights_digest(one.lm) == weights_digest(other.lm)
+    return one.seed == other.seed and weights_fingerprint(one.lm.model) == weights_fingerprint(other.lm.model)
 
 
 def _names(groups: list[list[Member]]) -> list[str]:

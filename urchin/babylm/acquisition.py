@@ -14,7 +14,7 @@ from urchin.data.tables import read_table
 from urchin.data.text_files import read_lines
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.cache import checkpoint_digests
+from urchin.evaluation.cache import checkpoint_fingerprints
 from urchin.evaluation.ranking import Candidate, encode_candidates
 from urchin.evaluation.scores import MissingError, ScoredItems, TaskScore
 from urchin.inference.sequences import token_log_probabilities
@@ -32,7 +32,7 @@ class Acquisition(OfficialTask):
     """100 times the correlation between children's ages of acquisition and the checkpoints', or 0 if p > 0.1."""
 
     def inputs(self, lm: TextModel, data: Path) -> Sequence[object]:
-        return [*self.files(data), checkpoint_digests(lm)]
+        return [*self.files(data), checkpoint_fingerprints(lm)]
 
     def measure(self, lm: TextModel, data: Path, mode: Mode) -> ScoredItems:
         (contexts_file, children_file), names, tokenizer = self.files(data), list(lm.checkpoints), lm.tokenizer

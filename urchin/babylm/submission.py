@@ -13,7 +13,7 @@ from urchin.babylm.strict import STRICT
 from urchin.data.tracks import TRACKS, Track
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
-from urchin.evaluation.cache import ResultCache, checkpoint_digests
+from urchin.evaluation.cache import ResultCache, checkpoint_fingerprints
 from urchin.evaluation.finetuning.official import FineTuningTask
 from urchin.evaluation.results import Results
 from urchin.evaluation.suite import evaluate
@@ -102,7 +102,7 @@ def entry_problems(lm: TextModel, results: Results) -> Iterator[str]:
         yield from track.breaches(summary["words"], summary["epochs"])
         if lacking := [name for name in track.milestones if name not in lm.checkpoints]:
             yield f"Checkpoints: the run has no {', '.join(lacking)}. A shorter run may enter with those it reached."
-    weights = checkpoint_digests(lm)
+    weights = checkpoint_fingerprints(lm)
     for earlier, later in pairwise(weights):
         if weights[earlier] == weights[later]:
             yield f"Checkpoints: {earlier} and {later} have the same weights."

@@ -25,6 +25,7 @@ from urchin.evaluation.scores import ScoredItems, TaskScore
 from urchin.runs.folder import Run
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
+from urchin.runs.weights import weights_fingerprint
 
 
 class _Record(msgspec.Struct):
@@ -106,7 +107,7 @@ class ResultCache:
 
     @cached_property
     def _weights(self) -> str:
-        return weights_digest(self.lm)
+        return weights_fingerprint(self.lm.model)
 
     @cached_property
     def _model(self) -> str:
@@ -120,21 +121,16 @@ def checked_name(task: str) -> str:
     return task
 
 
-def weights_digest(lm: TextModel) -> str:
-    """Of the model's arrays, as they are in memory."""
-    return digest(*filter(eqx.is_array, jax.tree.leaves(lm.model)))
-
-
-def checkpoint_digests(lm: TextModel) -> dict[str, str]:
-    """`weights_digest` of each checkpoint."""
-    return {name: weights_digest(earlier()) for name, earlier in lm.checkpoints.items()}
+def checkpoint_fingerprints(lm: TextModel) -> dict[str, str]:
+    """`weights_fingerprint` of each checkpoint."""
+    return {name: weights_fingerprint(earlier().model) for name, earlier in lm.checkpoints.items()}
 
 
 def model_digest(lm: TextModel) -> str:
     """Of the weights, the tokenizer and the traced computation, so that an edit to the equations changes it too."""
     trace = eqx.filter_make_jaxpr(lambda model, tokens: model.head(model(model.rest(), tokens)[1]))
     program = trace(lm.model, np.zeros(2, np.int32))[0]
-    return digest(weights_digest(lm), lm.tokenizer.fingerprint, program, *program.consts)
+    return digest(weights_fingerprint(lm.model), lm.tokenizer.fingerprint, program, *program.consts)
 
 
 def digest(*parts: object) -> str:

@@ -6,11 +6,12 @@ from pathlib import Path
 from urchin.babylm.submission import track_suite, write_submission
 from urchin.data.outputs import check_folder, write_output
 from urchin.errors import UrchinError
-from urchin.evaluation.cache import checkpoint_digests, weights_digest
+from urchin.evaluation.cache import checkpoint_fingerprints
 from urchin.evaluation.results import Results
 from urchin.export.huggingface import FILES, export_huggingface
 from urchin.runs.loading import load
 from urchin.runs.text_model import TextModel
+from urchin.runs.weights import weights_fingerprint
 
 
 def gather_entry(lm: TextModel, data: Path, out: Path, *, finetune: bool = True) -> Results:
@@ -38,4 +39,4 @@ def gather_entry(lm: TextModel, data: Path, out: Path, *, finetune: bool = True)
 
 
 def _all_weights(lm: TextModel) -> dict[str, str]:
-    return {"main": weights_digest(lm)} | checkpoint_digests(lm)
+    return {"main": weights_fingerprint(lm.model)} | checkpoint_fingerprints(lm)
