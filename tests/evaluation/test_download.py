@@ -5,6 +5,7 @@ import sys
 import threading
 from collections import defaultdict
 from http.server import ThreadingHTTPServer
+from itertools import takewhile
 
 import pandas as pd
 
@@ -25,6 +26,23 @@ EWOK = [KEPT, KEPT | {"Target2": "It barks."}]
 WORDS = ["ann", "'s", "cat", "dog", "sat", ".", "it", "slept", "purrs", "does", "n't"]
 
 
+class GatingHub(StandInHub):
+    """It also answers whether the user may read a data set. One whose files are all withheld is closed to them."""
+
+    def do_GET(self):
+        files = self.server.datasets.get(self.path.removeprefix("/api/datasets/").removesuffix("/auth-check"), {})
+        if self.path.endswith("/auth-check") and files and not any(files.values()):
+            return self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
+        return super().do_GET()
+
+
+def named_first(ended):
+    """The data sets that the command calls gated before it says anything else."""
+    advice, *lines = ended.stderr.splitlines()
+    assert "gated" in advice
+    return [line.partition("/datasets/")[2] for line in takewhile(lambda line: line.startswith("  https"), lines)]
+
+
 def download(datasets, folder, *command):
     """Runs the command against a stand-in for the Hub, whose data set git/hub stands in for GitHub."""
     # The Hub's client reads its settings on import, so it runs in a process of its own.
@@ -33,7 +51,7 @@ import os, urchin.cli, urchin.babylm.download as download
 download.GITHUB = os.environ["HF_ENDPOINT"] + "/datasets/git/hub/resolve/main"
 urchin.cli.main()
 """
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandInHub) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), GatingHub) as server:
         server.datasets = datasets
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
@@ -86,6 +104,7 @@ def test_the_multilingual_download_takes_the_official_parts_and_checks_their_siz
         assert name not in failures and len(MULTILINGUAL[name].read(data).items) == MULTILINGUAL[name].size
     assert "600 readable items, and the official set 9,000" in failures["blimp_nl"]
     assert {item.group for item in MULTILINGUAL["blimp_nl"].read(data).items} == {"passive", "r_words"}
+    assert named_first(ended) == ["chinese-babylm-org/hanzi-structure"]
     assert "gated" in failures["hanzi_structure"] and "no longer has the split" in failures["xcomps_nl"]
     assert len(MULTILINGUAL["meco_l2_zh"].files(data)) == 3
     assert (len(list(data.glob("multilingual/finetune/**/*.jsonl"))), len(list(data.rglob("*.conllu")))) == (44, 9)
@@ -114,6 +133,7 @@ def test_the_download_fills_what_it_can_keeps_what_is_there_and_names_the_rest(t
     (data / names[1]).write_bytes(pair * 2)
     ended = download(datasets, tmp_path, "eval")
     assert ended.returncode == 1
+    assert named_first(ended) == ["mrlbenchmarks/global-piqa-nonparallel"]
     assert "GlobalPIQA non-parallel: Cannot download" in ended.stderr and "gated" in ended.stderr
     assert [len(read_task(data, "blimp", fast).items) for fast in (False, True)] == [3, 1]
     assert len(read_task(data, "ewok").items) == 2

@@ -91,6 +91,7 @@ def test_the_submission_has_the_official_form_and_different_checkpoints(run, dat
     assert (first["id"], second["prev_pred"]) == (0, first["pred"]) and math.isnan(first["prev_pred"])
 
     assert file["aoa"] == {"aoa": 0}
+    assert "6 items, where the official set has 8,005." in results.scores["aoa"].notes
     assert file["aoa_surprisals"] is None  # the run lacks some checkpoints
     rows = pd.DataFrame(results.details["aoa"].predictions["results"])
     assert list(rows) == ["step", "word_count", "target_word", "context_id", "context", "surprisal"]

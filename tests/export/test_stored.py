@@ -31,6 +31,11 @@ def test_an_export_opens_with_the_same_scores(stored, name):
         np.testing.assert_allclose(load().surprisal("the cat ran").bits, expected[name][checkpoint], rtol=1e-5)
 
 
+def test_a_stored_evaluation_is_shown_with_its_score(stored):
+    folder, expected = stored
+    assert urchin.babylm.stored_results(urchin.load(folder / "urchin-run")).scores["blimp"].score == expected["blimp"]
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_fine_tuned_task_opens_with_the_same_scores_and_is_not_done_again(stored, name, monkeypatch):
     folder, expected = stored

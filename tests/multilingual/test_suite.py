@@ -38,7 +38,7 @@ def data(tmp_path):
     write_rows(folder / "xcomps_nl/damaged.jsonl", [PAIR])
     words = simulated_passages(rng)
     save(words, read_by(words, rng), folder.parent)
-    for part, size in (("train", 460), ("valid", 21)):
+    for part, size in (("train", 460), ("valid", 116)):
         rows = [{"sentence": text, "label": "AB"[label]} for text, label in sentences(size)]
         write_rows(folder / f"finetune/data/multilingual/nl/include/include_nl.{part}.jsonl", rows)
     (folder / "ud").mkdir()
@@ -89,7 +89,7 @@ def test_the_suite_writes_the_submission_and_does_nothing_twice(run, data, monke
         "pos": {language: scores["pos"].groups[language] / 100 for language in ("en", "nl", "zh")},
     }
     tuned, rows, hidden = (predictions[key] for key in ("finetune", "zeroshot", "hidden"))
-    assert [row["index"] for row in tuned["include_nl"]] == [*range(16)]  # of 21 rows
+    assert [row["index"] for row in tuned["include_nl"]] == [*range(112)]  # of 116 rows
     assert [len(tuned[f"pos_{language}"]) for language in ("en", "nl", "zh")] == [10] * 3
     assert set(tuned["pos_nl"][0]["prediction"].split(" ")) <= {"X", "Y"}
     assert rows.keys() == {*public, "blimp_nl_items", "hanzi_pinyin", "zeroshot_nld", "zeroshot_zho", "global_piqa_nld"}
@@ -134,6 +134,20 @@ def test_treebanks_are_pooled_cut_and_split_and_marked_if_a_part_is_absent(data,
     assert (len(task.train), task.partial, task.notes) == (224, True, ("Made without nl_alpino-ud-train.conllu.",))
 
 
+def test_treebanks_are_pooled_in_the_official_order(data):
+    for part in ("train", "dev", "test"):
+        (data / f"multilingual/ud/en_ewt-ud-{part}.conllu").write_text(conllu([(1, part, "X")]) * 10)
+    words = [example.parts[0] for example in read_supervised(data, "pos").train if example.group == "en"]
+    assert words == [("dev", "test", "train")[index // 10] for index in supervised.split_treebank(30)[0]]
+
+
+def test_a_validation_file_of_another_size_is_not_the_official_one(data):
+    valid = data / "multilingual/finetune/data/multilingual/nl/include/include_nl.valid.jsonl"
+    valid.write_text("".join(valid.read_text().splitlines(True)[1:]))
+    task = read_supervised(data, "include_nl")
+    assert (task.partial, task.notes) == (True, ("115 validation rows are not the official data, which has 116.",))
+
+
 def test_the_split_is_the_official_script_s():
     assert [part[:3].tolist() for part in supervised.split_treebank(5000)] == [
         [82, 1654, 1261],
@@ -143,7 +157,7 @@ def test_the_split_is_the_official_script_s():
 
 
 def test_the_real_fine_tuning_files_have_the_official_sizes(real_data):
-    tasks = {name: read_supervised(real_data / "eval", name) for name in supervised.TRAINING_ROWS}
+    tasks = {name: read_supervised(real_data / "eval", name) for name in supervised.SIZES}
     assert len(tasks) == 22 and not any(task.partial for task in tasks.values())
     assert len(tasks["arc_zh"].valid) == 480
 

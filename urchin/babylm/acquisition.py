@@ -21,6 +21,7 @@ from urchin.inference.sequences import token_log_probabilities
 from urchin.runs.text_model import TextModel
 
 MONTHS = np.arange(16.0, 31.0)
+CONTEXTS = 8005
 FULL_SERIES = (19, 28)  # Strict-Small's checkpoints, and the other tracks'
 
 
@@ -47,7 +48,7 @@ class Acquisition(OfficialTask):
             tokens = max(1, len(tokenizer.encode(f"The {word}")) - len(tokenizer.encode("The")))
             age = model_age(np.log10(np.add(seen, 1)), part.mean(1), tokens * math.log(tokenizer.vocab_size))
             rows.append([word, part.shape[1], tokens, children.get(word, math.nan), age, *part.mean(1).tolist()])
-        score = correlate(np.array([row[3:5] for row in rows]))
+        score = correlate(np.array([row[3:5] for row in rows])).of_size(surprisals.shape[1], CONTEXTS)
         if len(names) not in FULL_SERIES:
             note = f"{len(names)} checkpoints, where a full series has {FULL_SERIES[0]} or {FULL_SERIES[1]}."
             score = msgspec.structs.replace(score, notes=(*score.notes, note))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from urchin.babylm.gated import name_gated
 from urchin.data.corpus import Corpus, open_corpus
 from urchin.data.demo import demo_corpus
 from urchin.data.tracks import TRACKS, mix
@@ -44,6 +45,7 @@ def mix_text(data: str | Path | None, shares: Mapping[str, float] | None = None,
         raise UrchinError(f"There is no language {strange[0]!r} in this track. Give shares to {', '.join(LANGUAGES)}.")
     shares, budget = {language: share for language, share in shares.items() if share}, words or TRACK.budget
     if data is None:
+        name_gated(TRACK.datasets[language] for language in shares)
         return Text(mix({language: TRACK.official_text(language) for language in shares}, shares, budget), None, True)
     folders = {language: Path(data).expanduser() / language for language in shares}
     for language, folder in folders.items():

@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
+from urchin.babylm.gated import name_gated
 from urchin.babylm.harness import HarnessRanking
 from urchin.babylm.multilingual import MULTILINGUAL, Meco
-from urchin.babylm.supervised import TRAINING_ROWS, TREEBANKS
+from urchin.babylm.supervised import SIZES, TREEBANK_PARTS, TREEBANKS
 from urchin.data import hub
 from urchin.data.atomic import write_atomically
 from urchin.data.tables import read_table
@@ -22,6 +23,7 @@ from urchin.errors import UrchinError
 
 EVALUATION_SET = "BabyLM-community/BabyLM-2026-Strict-Evals"
 EWOK_SET = "ewok-core/ewok-core-1.0"
+PIQA_SETS = {part: f"mrlbenchmarks/global-piqa-{part}" for part in ("parallel", "nonparallel")}
 GITHUB = "https://raw.githubusercontent.com"
 _PIPELINE = "babylm-org/babylm-eval/3d57ddc"
 _TREEBANK_REPOSITORIES = {"en": "UD_English-EWT", "nl": "UD_Dutch-Alpino", "zh": "UD_Chinese-GSDSimp"}
@@ -43,6 +45,7 @@ def download_evaluation_data(data: str | Path, ewok_words: Path | None = None) -
     Returns:
         Why each part that failed did so. The other parts are in place.
     """
+    name_gated([EVALUATION_SET, EWOK_SET, *PIQA_SETS.values()])
     parts = {
         "the main set": _main_set,
         "EWoK": lambda: _ewok(ewok_words),
@@ -62,13 +65,14 @@ def download_multilingual_data(data: str | Path) -> dict[str, str]:
     }
     supervised = [
         f"multilingual/finetune/data/multilingual/{name[-2:]}/{name[:-3]}/{name}.{part}.jsonl"
-        for name in TRAINING_ROWS
+        for name in SIZES
         for part in ("train", "valid")
     ]
     sources = {name: f"{_PIPELINE}/{name}" for name in (*sorted(meco), *supervised)}
     for language, repository in _TREEBANK_REPOSITORIES.items():
-        for name in (f"{TREEBANKS[language]}-ud-{part}.conllu" for part in ("train", "dev", "test")):
-            sources[f"multilingual/ud/{name}"] = f"UniversalDependencies/{repository}/r2.16/{name}"
+        for name in (f"{TREEBANKS[language]}-ud-{part}.conllu" for part in TREEBANK_PARTS):
+            sources[f"multilingual/ud/{name}"] = f"UniversalDependencies/{repository}/r2.18/{name}"
+    name_gated(task.repository for task in lacking)
     failures = _fill(folder, {task.name: partial(_harness_task, task) for task in lacking})
     for task in lacking:
         if task.name not in failures and (size := _size(task, folder)) != task.size:
@@ -129,7 +133,7 @@ def _ewok(words_file: Path | None) -> Files:
 
 
 def _global_piqa(part: str) -> Files:
-    repo_id = f"mrlbenchmarks/global-piqa-{part}"
+    repo_id = PIQA_SETS[part]
     files = _split_files(repo_id, "eng_latn", "test")["eng_latn"]
     rows = _rows(repo_id, files, ["example_id", "prompt", "solution0", "label"])
     content = _json_lines({**row, "label": int(row["label"])} for row in rows)

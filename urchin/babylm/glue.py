@@ -10,32 +10,32 @@ from urchin.evaluation.finetuning.tasks import Protocol, Task
 
 
 class GlueTask(NamedTuple):
-    """A task's two texts, its protocol, its official training rows, and the GPT-2 baselines' scores."""
+    """A task's two texts, its protocol, its official training and validation rows, and the GPT-2 baselines' scores."""
 
     texts: tuple[str | Template, str]
     protocol: Protocol
-    rows: int
+    rows: tuple[int, int]
     strict_small: float
     strict: float
 
 
 GLUE_TASKS = {
-    "boolq": GlueTask(("question", "passage"), Protocol(batch_size=16), 9427, 67.71, 69.66),
-    "mnli": GlueTask(("premise", "hypothesis"), Protocol(), 10000, 49.84, 60.76),
-    "mrpc": GlueTask(("sentence1", "sentence2"), Protocol(metric="f1"), 3668, 81.37, 85.34),
+    "boolq": GlueTask(("question", "passage"), Protocol(batch_size=16), (9427, 1635), 67.71, 69.66),
+    "mnli": GlueTask(("premise", "hypothesis"), Protocol(), (10000, 4908), 49.84, 60.76),
+    "mrpc": GlueTask(("sentence1", "sentence2"), Protocol(metric="f1"), (3668, 204), 81.37, 85.34),
     "multirc": GlueTask(
         (Template("Question: {} Answer: {}", ("question", "answer")), "paragraph"),
         Protocol(batch_size=16),
-        27243,
+        (27243, 2424),
         65.76,
         65.92,
     ),
-    "qqp": GlueTask(("question1", "question2"), Protocol(metric="f1"), 10000, 61.67, 71.56),
-    "rte": GlueTask(("sentence1", "sentence2"), Protocol(), 2490, 56.83, 57.55),
+    "qqp": GlueTask(("question1", "question2"), Protocol(metric="f1"), (10000, 20215), 61.67, 71.56),
+    "rte": GlueTask(("sentence1", "sentence2"), Protocol(), (2490, 139), 56.83, 57.55),
     "wsc": GlueTask(
         (Template('Does "{}" refer to "{}" in this passage?', ("span2_text", "span1_text")), "text"),
         Protocol(epochs=30),
-        554,
+        (554, 52),
         63.46,
         63.46,
     ),

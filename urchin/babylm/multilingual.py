@@ -9,7 +9,7 @@ from typing import Any
 
 from urchin.babylm.harness import GlobalPiqa, Hanzi, HarnessRanking, MuBench, Row, choices, group_row, pairs, solutions
 from urchin.babylm.official import MULTILINGUAL_REMEDY, OfficialTask, TrackSuite, decoded
-from urchin.babylm.supervised import TRAINING_ROWS, Tagging, read_supervised
+from urchin.babylm.supervised import SIZES, Tagging, read_supervised
 from urchin.data.tracks import TRACKS
 from urchin.dynamics import Mode
 from urchin.evaluation.finetuning.official import FineTuningTask
@@ -48,7 +48,7 @@ def _collate(name: str, final: Results, checkpoints: Mapping[str, Results | None
             hidden[task] = decoded(scored.predictions)["hidden"]
         elif kind.startswith("meco") and scored.predictions:
             hidden.setdefault(kind, {})[LANGUAGES[language]] = scored.predictions
-        elif task in TRAINING_ROWS and score.whole is not None:
+        elif task in SIZES and score.whole is not None:
             submission.setdefault(kind, {})[language] = score.whole / 100
             fine_tuned[task] = _numbered(scored.predictions)
         elif task == "pos" and score.whole is not None:
@@ -126,7 +126,7 @@ def _averages(language: str) -> dict[str, Sequence[str]]:
     """The two parts of GlobalPIQA make one task, and Hanzi and MECO count in no average."""
     *ranked, parallel, nonparallel = (task.name for task in _public(language))
     zero_shot = [*ranked, f"global_piqa_{language}"]
-    fine_tuned = [*(name for name in TRAINING_ROWS if name.endswith(language)), f"pos/{language}"]
+    fine_tuned = [*(name for name in SIZES if name.endswith(language)), f"pos/{language}"]
     return {
         f"global_piqa_{language}": (parallel, nonparallel),
         f"zero_shot_{language}": zero_shot,
@@ -159,7 +159,7 @@ _MECO = [
     Meco("meco_l2_nl", "multilingual/meco/data", "du", "en", file_names=_L2),
     Meco("meco_l2_zh", "multilingual/meco/data", "ch_s", "en", file_names=_L2),
 ]
-_SUPERVISED = [FineTuningTask(name, partial(read_supervised, name=name)) for name in TRAINING_ROWS]
+_SUPERVISED = [FineTuningTask(name, partial(read_supervised, name=name)) for name in SIZES]
 _AVERAGES = {name: members for language in LANGUAGES for name, members in _averages(language).items()}
 # The organisers' trilingual GPT-2, of 98M parameters.
 _BASELINE = {

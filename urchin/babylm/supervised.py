@@ -13,6 +13,7 @@ from urchin.data.text_files import read_lines
 from urchin.dynamics import Mode
 from urchin.errors import UrchinError
 from urchin.evaluation.cache import ResultCache, digest
+from urchin.evaluation.finetuning.encoding import encode
 from urchin.evaluation.finetuning.labelled import read_official
 from urchin.evaluation.finetuning.official import FineTuningTask
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
@@ -33,17 +34,20 @@ PROTOCOL = Protocol(
 )
 """The official settings, at the URCHIN paper's rate."""
 
-_EVERYWHERE = {"arc": 1927, "belebele": 720, "bmlama": 4848, "mnli": 7107, "sib200": 803, "truthfulqa": 470}
-TRAINING_ROWS = {
-    f"{task}_{language}": rows for task, rows in _EVERYWHERE.items() for language in ("en", "nl", "zh")
-} | {"xnli_en": 8000, "xnli_zh": 8000, "include_nl": 460, "include_zh": 468}
+_EVERYWHERE = {"arc": (1927, 482), "belebele": (720, 180), "bmlama": (4848, 1213), "mnli": (7107, 1777)}
+_EVERYWHERE |= {"sib200": (803, 201), "truthfulqa": (470, 118)}
+SIZES = {f"{task}_{language}": rows for task, rows in _EVERYWHERE.items() for language in ("en", "nl", "zh")}
+SIZES |= {"xnli_en": (8000, 2000), "xnli_zh": (8000, 2000), "include_nl": (460, 116), "include_zh": (468, 117)}
+"""Each task's official training and validation rows."""
 TREEBANKS = {"en": "en_ewt", "nl": "nl_alpino", "zh": "zh_gsdsimp"}
+TREEBANK_PARTS = ("dev", "test", "train")
+"""The official script pools them in the order of their data set's card, and its split depends on that."""
 _SENTENCES = 4000
 _VALIDATION_BATCH = 8
 
 
 def read_supervised(data: Path, name: str) -> Task:
-    """One of `TRAINING_ROWS`, or `pos`, from the folder that holds `multilingual/`.
+    """One of `SIZES`, or `pos`, from the folder that holds `multilingual/`.
 
     Raises:
         MissingError: Its files are absent.
@@ -53,7 +57,7 @@ def read_supervised(data: Path, name: str) -> Task:
     kind, language = name.split("_")
     texts = ("premise", "hypothesis") if kind in ("mnli", "xnli") else ("sentence",)
     stem = data / "multilingual" / "finetune" / "data" / "multilingual" / language / kind / name
-    task = read_official(name, stem, texts, PROTOCOL, TRAINING_ROWS[name], MULTILINGUAL_REMEDY)
+    task = read_official(name, stem, texts, PROTOCOL, SIZES[name], MULTILINGUAL_REMEDY)
     # The official script drops the last partial batch in validation too.
     whole = len(task.valid) - len(task.valid) % _VALIDATION_BATCH
     return dataclasses.replace(task, valid=task.valid[:whole] or task.valid)
@@ -85,10 +89,11 @@ class Tagging(FineTuningTask):
         scored = super().run(lm, data, mode, cache)
         if cache is None:
             return ScoredItems(scored.score)
-        test, predictions = _read_tagging(data)[1], {}
-        tags = load_finetuned(lm, self.name, cache.root / "finetuned").tag([example.parts for example in test], mode)
-        for example, sentence in zip(test, tags, strict=True):
-            predictions.setdefault(example.group, []).append(" ".join(sentence))
+        test, tagger, predictions = _read_tagging(data)[1], load_finetuned(lm, self.name, cache.root / "finetuned"), {}
+        sentences = [example.parts for example in test]
+        cut = encode(lm.tokenizer, sentences, tagger.protocol)  # the official script tags no word past the cut
+        for example, tags, encoded in zip(test, tagger.tag(sentences, mode), cut, strict=True):
+            predictions.setdefault(example.group, []).append(" ".join(tags[: encoded.spans]))
         scored = ScoredItems(scored.score, predictions=predictions)
         cache.write(self.name, digest(mode), scored)
         return scored
@@ -113,7 +118,7 @@ def split_treebank(sentences: int) -> list[np.ndarray]:
 def _read_tagging(data: Path) -> tuple[Task, list[Example]]:
     folder, parts, notes = data / "multilingual" / "ud", ([], [], []), []
     for language, treebank in TREEBANKS.items():
-        paths = [folder / f"{treebank}-ud-{part}.conllu" for part in ("train", "dev", "test")]
+        paths = [folder / f"{treebank}-ud-{part}.conllu" for part in TREEBANK_PARTS]
         sentences = [sentence for path in paths if path.is_file() for sentence in read_conllu(path, language)]
         if not sentences:
             raise MissingError(f"no {treebank}-ud-*.conllu in {folder}: {MULTILINGUAL_REMEDY}")

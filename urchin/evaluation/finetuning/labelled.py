@@ -59,18 +59,20 @@ def read_labelled(
 
 
 def read_official(
-    name: str, stem: Path, texts: Sequence[str | Template], protocol: Protocol, rows: int, remedy: str
+    name: str, stem: Path, texts: Sequence[str | Template], protocol: Protocol, rows: tuple[int, int], remedy: str
 ) -> Task:
-    """A challenge task from `stem`.train.jsonl and .valid.jsonl, marked as partial unless it has `rows` to train on."""
+    """A challenge task from `stem`.train.jsonl and .valid.jsonl, marked as partial unless they have so many `rows`."""
     train, valid = (stem.with_name(f"{stem.name}.{part}.jsonl") for part in ("train", "valid"))
     for path in (train, valid):
         if not path.is_file():
             raise MissingError(f"no {path.name} in {path.parent}: {remedy}")
     task = dataclasses.replace(read_labelled(name, train, valid, texts, protocol), official=True)
-    if len(task.train) == rows:
-        return task
-    note = f"{len(task.train):,} training rows are not the official data, which has {rows:,}."
-    return dataclasses.replace(task, notes=(note,), partial=True)
+    notes = tuple(
+        f"{len(found):,} {part} rows are not the official data, which has {official:,}."
+        for part, found, official in zip(("training", "validation"), (task.train, task.valid), rows, strict=True)
+        if len(found) != official
+    )
+    return dataclasses.replace(task, notes=notes, partial=bool(notes))
 
 
 def _require_one_spelling(table: Table, column: str) -> None:
