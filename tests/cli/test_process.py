@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -99,3 +100,20 @@ def test_output_is_utf8_and_a_truncated_compiled_program_is_replaced(tmp_path):
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], env=environment, capture_output=True)
     assert done.stdout.decode().split() == ["我们", "4.0", "True"]
     assert b"Warning" not in done.stderr
+
+
+@pytest.mark.skipif(platform.libc_ver() < ("glibc", "2.35") or sys.platform != "linux", reason="needs glibc 2.35")
+def test_a_command_reuses_a_large_block_that_another_thread_freed():
+    script = """
+import resource, threading
+from urchin.cli import run_command
+def main():
+    for _ in range(2):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        thread = threading.Thread(target=lambda: b"x" * 2**27)
+        thread.start(), thread.join()
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+run_command(main)
+"""
+    first, second = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert second < first / 4

@@ -16,6 +16,7 @@ from typing import Annotated, NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from urchin.cli import commands
+from urchin.cli.allocator import keep_freed_memory
 from urchin.cli.compiled import keeping_compiled_programs
 from urchin.cli.stopping import stopping_on_signals
 from urchin.errors import UrchinError
@@ -65,6 +66,8 @@ def _launch(app: App, argv: Sequence[str] | None) -> None:
     if argv is None:
         gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     command, modules = _parse(app, sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        keep_freed_memory()
     signals: list[int] = []
     try:
         with stopping_on_signals(signals):
