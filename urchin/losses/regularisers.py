@@ -8,9 +8,14 @@ from jaxtyping import Array, Float
 from urchin.dynamics import Region
 
 
+def fired(spikes: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """1 for a spike of either sign. The gradient at a silent neuron is that of a positive spike, unless it is -0.0."""
+    return jnp.where(jnp.signbit(spikes), -spikes, spikes)
+
+
 def rate_penalty(spikes: Float[Array, "*samples n"], low: float = 0.05, high: float = 0.3) -> Float[Array, ""]:
     """The mean squared distance of each neuron's firing rate from the band `low` to `high`."""
-    rates = spikes.mean(tuple(range(spikes.ndim - 1)))
+    rates = fired(spikes).mean(tuple(range(spikes.ndim - 1)))
     return jnp.square(jax.nn.relu(low - rates) + jax.nn.relu(rates - high)).mean()
 
 

@@ -15,7 +15,6 @@ from jaxtyping import Array
 from tqdm import tqdm
 
 from urchin.errors import DivergedError
-from urchin.runs.checkpoints import load_checkpoint, save_checkpoint
 from urchin.runs.folder import Run
 from urchin.runs.weights import save_weights
 from urchin.training.devices import Placement, gathered, is_first_host, largest_among_hosts, say
@@ -136,7 +135,7 @@ def fit(
                 bar.set_postfix(shown, refresh=False)
                 _log(run, rows, callbacks, state.model, whole)
             for name in [name for name, at in milestones.items() if at == done and name not in run.milestones()]:
-                save_checkpoint(run.checkpoint(name), state.model)
+                _save_as(run, name, state.model)
             if (due and save) or done == steps or stop:
                 saved, save_at = done, time.monotonic() + max(save_every, 20 * _save(run, state))
             if stop:
@@ -198,6 +197,8 @@ def _start_or_resume(
     advance = compile_steps(on_arrays, shardings).lower(like, group, 1).compile()
     require_memory(advance)
     if run.resumable():
+        from urchin.runs.checkpoints import load_checkpoint  # Orbax is slow to import
+
         return load_checkpoint(run.checkpoint(run.resumable()[-1]), like), advance
     return jax.jit(lambda: eqx.filter(start(), eqx.is_array), out_shardings=shardings)(), advance
 
@@ -215,9 +216,15 @@ def _log(run: Run, rows: list[dict[str, Any]], callbacks: Sequence[Callback], ar
 def _save(run: Run, state: TrainState) -> float:
     """Keep this state and the one before it, and return the seconds that it took."""
     began = time.monotonic()
-    save_checkpoint(run.checkpoint(f"step_{int(state.step)}"), state)
+    _save_as(run, f"step_{int(state.step)}", state)
     if is_first_host():
         # Orbax clears what a killed save left only if that very checkpoint is written again.
         for stale in [*map(run.checkpoint, run.resumable()[:-2]), *run.unfinished_checkpoints()]:
             shutil.rmtree(stale)
     return time.monotonic() - began
+
+
+def _save_as(run: Run, name: str, tree: Any) -> None:
+    from urchin.runs.checkpoints import save_checkpoint  # Orbax is slow to import
+
+    save_checkpoint(run.checkpoint(name), tree)

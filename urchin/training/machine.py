@@ -9,8 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 import psutil
+from jaxtyping import Array
 
-from urchin.dynamics import Region
+from urchin.dynamics import Fused, Mode, Region, RegionState, Serial, fused_applies
+from urchin.dynamics.modes import Result
+from urchin.dynamics.scans import Mask
 from urchin.errors import UrchinError
 from urchin.kernels.matmul import Precision, einsum
 
@@ -35,12 +38,15 @@ def fastest_precision() -> Precision:
 
 
 def can_fuse(regions: Sequence[Region]) -> bool:
-    """Whether the GPU kernel of the serial mode runs all these regions here."""
-    if jax.default_backend() != "gpu" or not regions:
-        return False
-    from urchin.dynamics.fused import fused_applies  # Pallas is slow to import
+    """Whether the GPU kernel of the serial mode runs any of these regions here."""
+    return jax.default_backend() == "gpu" and any(map(fused_applies, regions))
 
-    return all(map(fused_applies, regions))
+
+class FastestSerial(Mode):
+    """The GPU kernel for each region that it can run, and the ordinary scan for the others."""
+
+    def run(self, region: Region, state: RegionState, drive: Array, valid: Mask, reset: Mask) -> Result:
+        return (Fused() if can_fuse([region]) else Serial()).run(region, state, drive, valid, reset)
 
 
 def require_memory(compiled: jax.stages.Compiled) -> None:

@@ -14,15 +14,15 @@ from msgspec.structs import replace
 
 from urchin.config import Config, Count
 from urchin.data.batches import Batch
-from urchin.dynamics import Mode, Parallel, Serial
+from urchin.dynamics import Fused, Mode, Parallel, Serial
 from urchin.errors import UrchinError
 from urchin.losses.cross_entropy import cross_entropy
 from urchin.losses.exact import token_losses
-from urchin.losses.regularisers import branching_ratio, rate_penalty
+from urchin.losses.regularisers import branching_ratio, fired, rate_penalty
 from urchin.losses.repeats import draw_runs, repeat_penalty
 from urchin.losses.sampling import RivalSampler
 from urchin.models import DenseHead, Info, LanguageModel, with_precision
-from urchin.training.machine import can_fuse, fastest_precision
+from urchin.training.machine import FastestSerial, can_fuse, fastest_precision
 from urchin.training.stdp import STDPConfig
 from urchin.training.step import Metrics, Objective, Outcome
 
@@ -35,8 +35,8 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
     """Next-token cross-entropy and its regularisers. The defaults are the plain exact loss.
 
     Args:
-        mode: How regions run in training. `"fused"` is the serial mode as a GPU kernel. `"auto"` takes that where it
-            applies, and else the serial mode.
+        mode: How regions run in training. `"fused"` is the serial mode, as a GPU kernel for each region that fits one.
+            `"auto"` takes that if any region does, and else the serial mode.
         sweeps: The parallel mode's fixed count, or None to sweep until it converges.
         loss: `"sampled"` is a sampled softmax, for the dense head. `"auto"` takes it there, and else the exact loss.
         rivals: The number of negative samples that each target is set against.
@@ -79,13 +79,13 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
         """The objective for a corpus with these token counts."""
         if self.mode == "fused" and jax.default_backend() != "gpu":
             raise UrchinError("The fused mode is a GPU kernel, and JAX sees no GPU. Use the serial mode.")
-        sampler = RivalSampler(counts, self.rivals)
 
         def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray, carry: PyTree = None) -> Outcome:
             chosen, (dropout_key, rivals_key) = self.chosen_for(model), jax.random.split(key)
             if chosen.products == "bfloat16":
                 model = with_precision(model, "bfloat16")
-            read = partial(run_batch, model, mode=chosen._mode(), key=dropout_key)
+            in_vain = chosen.mode == "fused" and not can_fuse(model.regions)  # the kernel then says what is in its way
+            read = partial(run_batch, model, mode=Fused() if in_vain else chosen._mode(), key=dropout_key)
             if self.repeat_penalty:
                 frequencies = jnp.asarray(counts, jnp.float32)
                 runs = draw_runs(batch.tokens, batch.targets, frequencies, jax.random.fold_in(key, 2))
@@ -93,7 +93,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
                 penalty = self.repeat_penalty * repeat_penalty(model.head, of_runs, runs)
             else:
                 (carry, features, info), penalty = read(batch.tokens, batch.reset, carry), 0
-            rivals = sampler(rivals_key, self.draws) if chosen.loss == "sampled" else None
+            rivals = RivalSampler(counts, self.rivals)(rivals_key, self.draws) if chosen.loss == "sampled" else None
             features, weight = features.reshape(-1, model.head.width), batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, chosen.products)
             on_firing, metrics = self._regularise(model, info)
@@ -109,9 +109,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
 
     def _mode(self) -> Mode:
         if self.mode == "fused":
-            from urchin.dynamics.fused import Fused  # Pallas is slow to import
-
-            return Fused()
+            return FastestSerial()
         return Parallel(self.sweeps) if self.mode == "parallel" else Serial()
 
     def _regularise(self, model: LanguageModel, info: Info) -> tuple[Array, Metrics]:
@@ -123,7 +121,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
                 # Every eighth token is enough for a density.
                 ratio = branching_ratio(region, activity.voltage[:, ::-8])
                 penalty += self.branching_penalty * jax.nn.relu(ratio - BRANCHING_ALLOWED)
-        rates = [activity.spikes.mean() for activity in info.activity]
+        rates = [fired(activity.spikes).mean() for activity in info.activity]
         return penalty, {"firing_rate": jnp.stack(rates).mean()} if rates else {}
 
 
