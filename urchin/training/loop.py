@@ -165,7 +165,8 @@ def compile_steps(step: Step, shardings: Any = None) -> jax.stages.Wrapped:
         arrays = jax.tree.leaves(eqx.filter(state.model, eqx.is_inexact_array))
         return state, metrics, finite & jnp.isfinite(sum((0 * array).sum() for array in arrays))
 
-    return jax.jit(advance, donate_argnums=0, out_shardings=(shardings, None, None))
+    wide = {"xla_cpu_prefer_vector_width": 512}  # XLA otherwise uses half of an AVX-512 register
+    return jax.jit(advance, donate_argnums=0, out_shardings=(shardings, None, None), compiler_options=wide)
 
 
 def stack_batches(batches: Sequence[Any]) -> Any:
