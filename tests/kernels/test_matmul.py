@@ -17,6 +17,7 @@ gradient = partial(jax.grad, argnums=(0, 1))
 
 TRANSFORMS = {
     "one row": lambda f: gradient(f)(X[0, 0, 0], W[0]),
+    "fewer outputs than inputs": lambda f: gradient(f)(X[0], W[0, :, :3]),
     "nested batches": lambda f: gradient(lambda x, w: jax.vmap(jax.vmap(f, (1, None)), (0, None))(x, w).sum())(X, W[0]),
     "each example's gradient": lambda f: jax.vmap(gradient(f), (0, None))(X[0], W[0]),
     "an ensemble": lambda f: gradient(lambda x, w: jax.vmap(f, (None, 0))(x, w).sum())(X[0, 0], W),

@@ -52,11 +52,16 @@ def _transpose(cotangent: Any, x: Any, weight: Any, *, precision: Precision) -> 
     cotangent = ad.instantiate_zeros(cotangent)
     if ad.is_undefined_primal(x):
         return einsum("...o,io->...i", cotangent, weight, precision).astype(x.aval.dtype), None
-    # Turned sequence by sequence, x stays in the cache, and XLA cannot fold the transpose into a slower product.
-    turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(x).mT), -2, 0).reshape(x.shape[-1], -1)
-    gradient = einsum("ir,ro->io", turned, cotangent.reshape(-1, cotangent.shape[-1]), precision)
-    # Nor may it fold in the transpose of a turned weight: a CPU has no bfloat16 kernel for that layout.
-    return None, lax.optimization_barrier(gradient.astype(weight.aval.dtype))
+    if x.shape[-1] > cotangent.shape[-1]:  # one of them must be turned, and the narrower is quicker
+        return None, _sum_outer(cotangent, x, precision).T.astype(weight.aval.dtype)
+    return None, _sum_outer(x, cotangent, precision).astype(weight.aval.dtype)
+
+
+def _sum_outer(left: Array, right: Array, precision: Precision) -> Array:
+    # Turned sequence by sequence, it stays in the cache, and XLA cannot fold the transpose into a slower product.
+    turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(left).mT), -2, 0).reshape(left.shape[-1], -1)
+    # Nor may it fold in a transpose of the result: a CPU has no bfloat16 kernel for that layout.
+    return lax.optimization_barrier(einsum("ir,ro->io", turned, right.reshape(-1, right.shape[-1]), precision))
 
 
 def _batch(factors: PyTree, axes: PyTree, *, precision: Precision) -> tuple[Array, int]:
