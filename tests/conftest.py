@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 from pathlib import Path
@@ -9,7 +8,6 @@ import pytest
 # The models here are so small that optimising their code takes longer than running it. Child processes inherit this.
 QUICK_EMITTER = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + QUICK_EMITTER)
-gc.set_threshold(100_000)  # tracing makes many short-lived objects
 
 TINY = {"model.vocab_size": 400, "model.region.neurons": 16, "batch_size": 8, "length": 32, "objective.rivals": 128}
 
@@ -20,13 +18,6 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("URCHIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
-
-
-@pytest.fixture(scope="module", autouse=True)
-def release_compiled_programs():
-    """Each one holds memory maps, and Linux allows a process only 65,530."""
-    yield
-    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")
