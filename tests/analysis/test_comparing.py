@@ -83,7 +83,8 @@ def test_blimp_is_tested_over_its_paradigms_and_stored_scores_are_found_again(ru
     (folder := tmp_path / "data/full_eval/blimp_filtered").mkdir(parents=True)
     for name in "abcd":
         pairs = [{f"sentence_{kind}": " ".join(random.choice(words, 3)) for kind in ("good", "bad")} for _ in range(9)]
-        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, pairs)))
+        term = {"linguistics_term": "binding" if name in "ab" else "ellipsis"}
+        (folder / f"{name}.jsonl").write_text("\n".join(json.dumps(pair | term) for pair in pairs))
     comparison = compare(runs[:2], tmp_path / "data")
     (found,) = [difference for difference in comparison.differences if difference.measure == "blimp"]
     groups = [list(stored_results(urchin.load(run)).scores["blimp"].groups.values()) for run in runs[:2]]
@@ -91,6 +92,8 @@ def test_blimp_is_tested_over_its_paradigms_and_stored_scores_are_found_again(ru
     assert found.p == pytest.approx(stats.ttest_rel(*groups).pvalue)
     assert found in compare(runs[:2]).differences
     assert "One seed only" in str(comparison)
+    assert comparison.settings[1].phenomena["blimp"]["binding"].mean == pytest.approx(np.mean(groups[1][:2]))
+    assert "BLiMP: ellipsis" in str(comparison)
 
     (folder / "a.jsonl").write_text((folder / "b.jsonl").read_text())
     compare(runs[:1], tmp_path / "data")

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -31,6 +30,7 @@ class _Score(NamedTuple):
     basis: object
     unit: str = ""
     by_unit: pd.Series | None = None
+    phenomena: Mapping[str, float] = {}
 
 
 def compare(
@@ -116,7 +116,8 @@ def _task_scores(results: Results) -> Iterator[tuple[str, _Score]]:
     for name, score in results.scores.items():
         if score.score is None:
             continue
-        found, items = _Score(score.score, results.title(name), sorted(score.groups)), pd.DataFrame()
+        found = _Score(score.score, results.title(name), sorted(score.groups), phenomena=score.phenomena)
+        items = pd.DataFrame()
         if score.interval is None:  # An average, or a task whose parts are no sample of anything.
             yield name, found
             continue
@@ -187,10 +188,13 @@ def _cautions(groups: Mapping[str, list[Member]], differences: list[Difference],
 
 
 def _setting(name: str, groups: Mapping[str, list[Member]], scores: Mapping[str, list[_Score]]) -> Setting:
-    members, spreads = groups[name], {}
-    for measure, seeds in scores.items():
-        values = [seed.value for seed in seeds]
-        spreads[measure] = Spread(fmean(values), stdev(values) if values[1:] else None, values)
+    members = groups[name]
+    spreads = {measure: Spread.of([seed.value for seed in seeds]) for measure, seeds in scores.items()}
+    phenomena = {
+        measure: {each: Spread.of([seed.phenomena[each] for seed in seeds]) for each in seeds[0].phenomena}
+        for measure, seeds in scores.items()
+        if all(seed.phenomena for seed in seeds)
+    }
     differing = {
         key: value
         for key, value in members[0].settings.items()
@@ -207,6 +211,7 @@ def _setting(name: str, groups: Mapping[str, list[Member]], scores: Mapping[str,
         count_parameters(members[0].lm.model),
         differing,
         spreads,
+        phenomena,
         [_curve(member) for member in members],
     )
 

@@ -1,6 +1,7 @@
 """What a comparison of settings found, as data, as tables and as a page."""
 
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 import msgspec
@@ -19,6 +20,11 @@ class Spread(msgspec.Struct, frozen=True):
     sd: float | None
     values: list[float]
 
+    @classmethod
+    def of(cls, values: list[float]) -> "Spread":
+        """One seed has no deviation."""
+        return cls(fmean(values), stdev(values) if values[1:] else None, values)
+
 
 class Setting(msgspec.Struct, frozen=True):
     """The seeds of one setting.
@@ -30,6 +36,7 @@ class Setting(msgspec.Struct, frozen=True):
         parameters: The model's size.
         settings: Those that are not the same in every group.
         scores: By task, and `dev_bits_per_byte` and `dev_perplexity`.
+        phenomena: For a task such as BLiMP, the score on each linguistic phenomenon.
         curves: For each run, its rows of `tokens` with `loss` or `dev_loss`.
     """
 
@@ -39,6 +46,7 @@ class Setting(msgspec.Struct, frozen=True):
     parameters: int
     settings: dict[str, Any]
     scores: dict[str, Spread]
+    phenomena: dict[str, dict[str, Spread]]
     curves: list[list[dict[str, Any]]]
 
 
@@ -74,7 +82,7 @@ class Comparison(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         shared = [row for row in self._setting_rows() if "–" not in row.values()]  # The page has the rest.
-        tables = [self._score_rows(), self._difference_rows(), shared]
+        tables = [self._score_rows(), self._difference_rows(), self._phenomenon_rows(), shared]
         return "\n\n".join([*(_aligned(rows) for rows in tables if rows), "\n".join(self.notes)]).rstrip()
 
     def write(self, path: str | Path) -> None:
@@ -89,25 +97,32 @@ class Comparison(msgspec.Struct, frozen=True):
             page.paragraph(note)
         if curves := {setting.name: setting.curves for setting in self.settings if any(setting.curves)}:
             page.heading("Learning curves")
-            with page.figure("A line for each seed. The scale leaves out the first steps' losses.", 10, 5) as figure:
+            with page.figure(f"A line for each seed. {plots.LEARNING}", 10, 5) as figure:
                 plots.plot_learning(figure.subplots(), curves)
+        if rows := self._phenomenon_rows():
+            page.heading("By phenomenon")
+            page.table(rows)
         with page.folded("Runs, and the settings that differ"):
             page.table([{"setting": setting.name, "runs": setting.runs} for setting in self.settings])
             page.table(self._setting_rows())
         page.write(path)
 
     def _score_rows(self) -> list[dict[str, str]]:
-        def cell(measure: str, spread: Spread | None) -> str:
-            shown = [] if spread is None else [spread.mean] if spread.sd is None else [spread.mean, spread.sd]
-            return " ± ".join(f"{value:,.{_decimals(measure)}f}" for value in shown) or "–"
-
         rows = [
             {"": "Seeds"} | {own.name: str(len(own.runs)) for own in self.settings},
             {"": "Parameters"} | {own.name: f"{own.parameters:,}" for own in self.settings},
         ]
         for measure, title in self.titles.items():
-            rows.append({"": title} | {own.name: cell(measure, own.scores.get(measure)) for own in self.settings})
+            rows.append({"": title} | {own.name: _cell(measure, own.scores.get(measure)) for own in self.settings})
         return rows
+
+    def _phenomenon_rows(self) -> list[dict[str, str]]:
+        tested = ((task, name) for own in self.settings for task, names in own.phenomena.items() for name in names)
+        return [
+            {"": f"{self.titles[task]}: {name.replace('_', ' ')}"}
+            | {own.name: _cell(task, own.phenomena.get(task, {}).get(name)) for own in self.settings}
+            for task, name in dict.fromkeys(tested)
+        ]
 
     def _difference_rows(self) -> list[dict[str, str]]:
         rows = []
@@ -128,6 +143,11 @@ class Comparison(msgspec.Struct, frozen=True):
         return [
             {"": name} | {own.name: f"{own.settings.get(name, '–')!s:.24}" for own in self.settings} for name in names
         ]
+
+
+def _cell(measure: str, spread: Spread | None) -> str:
+    shown = [] if spread is None else [spread.mean] if spread.sd is None else [spread.mean, spread.sd]
+    return " ± ".join(f"{value:,.{_decimals(measure)}f}" for value in shown) or "–"
 
 
 def _decimals(measure: str) -> int:

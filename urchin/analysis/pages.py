@@ -3,13 +3,14 @@
 import base64
 import io
 import numbers
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib as mpl
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from urchin.analysis.formatting import format_value
@@ -86,8 +87,8 @@ class Page:
         self._add("<dl>{}</dl>", Markup().join(tile.format(name, format_value(x)) for name, x in figures.items()))
 
     def paragraph(self, text: str) -> None:
-        """Add prose."""
-        self._add("<p>{}</p>", text)
+        """Add prose, with `code` between backticks."""
+        self._add("<p>{}</p>", Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))))
 
     def verbatim(self, text: str) -> None:
         """Add text with its spaces and line ends kept."""

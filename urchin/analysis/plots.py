@@ -12,6 +12,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from numpy.lib.stride_tricks import sliding_window_view
 
 from urchin.analysis.pages import styled_figure
 from urchin.analysis.recording import Recording, RegionRecording, record
@@ -22,6 +23,8 @@ from urchin.runs.text_model import TextModel
 EXCITATORY, INHIBITORY, PLAIN, NEGATIVE = "#d1495b", "#1f6fb2", "#3d4654", "#e8a020"
 TOKENS = slice(0, 64)
 """About as many as can be labelled across a page."""
+LEARNING = "Training loss is smoothed, dev loss is on a fixed part of the dev text, and the scale leaves out the start."
+"""What a caption says of `plot_learning`."""
 
 
 def draw_raster(lm: TextModel, text: str, path: str | Path, region: int = 0) -> None:
@@ -37,7 +40,10 @@ def draw_raster(lm: TextModel, text: str, path: str | Path, region: int = 0) -> 
 
 
 def plot_learning(axes: Axes, runs: Mapping[str, Sequence[Sequence[Mapping[str, Any]]]]) -> None:
-    """Training and dev loss against tokens. Each name has a colour, and the `Run.metrics()` of each of its runs."""
+    """Training and dev loss against tokens. Each name has a colour, and the `Run.metrics()` of each of its runs.
+
+    A row's training loss is of one small batch, so a long curve is drawn as the median of each five rows.
+    """
     lines, labels, settled = [], [], []
     for index, (name, seeds) in enumerate(runs.items()):
         with_dev = any("dev_loss" in row for metrics in seeds for row in metrics)
@@ -48,8 +54,10 @@ def plot_learning(axes: Axes, runs: Mapping[str, Sequence[Sequence[Mapping[str, 
             )
             curves = [points for metrics in seeds if len(points := _points(metrics, "tokens", column))]
             for points in curves:
+                if column == "loss" and len(points) > 20:
+                    points[:, 1] = np.median(sliding_window_view(np.pad(points[:, 1], 2, "symmetric"), 5), 1)
                 (line,) = axes.plot(*points.T, color=colour, marker="o" if len(points) < 30 else "", ms=3, **style)
-                settled += points[len(points) // 20 :, 1].tolist()
+                settled += points[points[:, 0] >= points[-1, 0] / 12, 1].tolist()
             if curves:
                 lines.append(line)  # pyright: ignore[reportPossiblyUnboundVariable]
                 labels.append(f"{name}, {title}" if name else f"{title} text")

@@ -164,12 +164,10 @@ def _add_training(page: Page, metrics: list[dict[str, Any]], summary: Mapping[st
     }
     page.heading("Training" if summary else "Training of the whole run")
     page.headline({name: value for name, value in figures.items() if value is not None})
-    for note in summary.get("notes", ()):
-        page.paragraph(note)
     if not summary.get("lossless_tokenizer", True):
         page.paragraph("The tokenizer alters some text, which flatters bits per byte.")
     if rows := learning_rows(metrics, summary):
-        with page.figure("The learning curve. The scale leaves out the first steps' losses.", 10, 4.5) as figure:
+        with page.figure(plots.LEARNING, 10, 4.5) as figure:
             plots.plot_learning(figure.subplots(), {"": [rows]})
     dev = [(row["dev_loss"], row["tokens"]) for row in rows if row.get("dev_loss") is not None]
     if dev and dev[-1][0] > min(dev)[0] + _OVERFIT:
@@ -177,6 +175,8 @@ def _add_training(page: Page, metrics: list[dict[str, Any]], summary: Mapping[st
             f"The model overfits: its dev loss was lowest, {min(dev)[0]:.2f}, after {min(dev)[1]:,} tokens, and ended "
             f"at {dev[-1][0]:.2f}. Train for fewer tokens, or on more text."
         )
+    for note in summary.get("notes", ()):
+        page.paragraph(note)
 
 
 def perplexity(nats: float) -> float:
@@ -207,7 +207,8 @@ def _add_scores(page: Page, results: Results) -> None:
 
 def _add_records(page: Page, run: Run, fold: bool) -> None:
     """All that the run stores. For a run that is no language model's, that is the page."""
-    summary = {name: value for name, value in run.summary().items() if name not in ("activity", "dev_sample")}
+    shown_above = ("activity", "dev_sample", "notes") if fold else ()
+    summary = {name: value for name, value in run.summary().items() if name not in shown_above}
     with page.folded("The run's summary and logged values") if fold else nullcontext():
         page.table([{"figure": name.replace("_", " "), "value": value} for name, value in flatten(summary)])
         _add_curves(page, run.metrics())
