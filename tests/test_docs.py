@@ -24,7 +24,7 @@ def blocks(page, language):
 def commands(page):
     for block in blocks(page, "sh"):
         for line in re.split(r"\n|&&", block.replace("\\\n", " ")):
-            words = [word.removeprefix(".venv/bin/") for word in shlex.split(line, comments=True)]
+            words = [word.removeprefix(".venv/bin/") for word in shlex.split(line.replace("$seed", "0"), comments=True)]
             if words[:1] == ["urchin"] or (words[:1] == ["python"] and words[1].startswith("recipes/")):
                 yield words
 
