@@ -13,12 +13,13 @@ from jaxtyping import Array, PyTree
 
 from benchmarks.learners import jax_learner
 from benchmarks.report import figure_table, table
-from benchmarks.results import Figure, Work, rates
-from benchmarks.workloads import Size, library_core
+from benchmarks.results import Work, rates
+from benchmarks.workloads import Size, library_core, region_passes
 from urchin.cli import run_command
 from urchin.dynamics import Mode, Parallel, Region, Serial
 from urchin.dynamics.fused import Fused
 from urchin.errors import UrchinError
+from urchin.experiments.presets import PRESETS
 from urchin.losses.cross_entropy import cross_entropy
 from urchin.losses.exact import token_losses
 from urchin.losses.sampling import RivalSampler
@@ -26,9 +27,6 @@ from urchin.models import Urchin
 
 TOLERANCE = 1e-3
 """Of an array's largest entry. Rounding stays far below it, and a wrong term or a flipped spike far above."""
-SCORING_AIM = 2_000_000
-STRICT_SMALL_TOKENS = 165_000_000
-"""Ten epochs, which should take under a minute."""
 
 
 def disagreement(found: PyTree, expected: PyTree) -> float:
@@ -37,18 +35,18 @@ def disagreement(found: PyTree, expected: PyTree) -> float:
     return float(np.max([np.abs(a - b).max() / max(np.abs(b).max(), 1e-30) for a, b in pairs]))
 
 
-def check_mode(size: Size, interpret: bool) -> float:
+def check_mode(region: Region, interpret: bool) -> float:
     """The fused mode's disagreement with the serial one, in values and gradients, with padding and resets."""
-    # Rounding at a threshold could part the modes, so this is kept to 17 short sequences: just over one tile.
-    size = size._replace(batch=17, length=min(size.length, 12))
-    valid, reset = np.random.default_rng(0).random((2, size.batch, size.length)) < np.reshape([0.9, 0.1], (2, 1, 1))
+    # Rounding at a threshold could part the modes, so this is kept to a few short sequences.
+    rng, shape = np.random.default_rng(0), (17, 12)
+    valid, reset = rng.random(shape) < 0.9, rng.random(shape) < 0.1
 
     def run(mode: Mode, inputs: tuple[Region, Array]) -> tuple[Array, PyTree]:
         region, drive = inputs
         state, activity = jax.vmap(partial(mode, region, region.rest()))(drive, valid, reset)
         return jnp.square(activity.voltage).mean() + activity.spikes.mean(), (state, activity)
 
-    inputs = size.region(), jnp.asarray(size.drive())
+    inputs = region, jnp.asarray(rng.standard_normal((*shape, _currents(region)), np.float32))
     modes = Fused(interpret), Serial()
     return disagreement(*(eqx.filter_jit(eqx.filter_grad(partial(run, mode), has_aux=True))(inputs) for mode in modes))
 
@@ -97,8 +95,9 @@ def main(*, interpret: bool = False) -> None:
     size, text, repeats = (Size(16, 64, 2, 8), 8, 1) if interpret else (Size(128, 16384, 256, 128), 2048, 7)
     print(f"{device.device_kind}, JAX {jax.__version__}" + (", emulated: the speeds mean nothing" * interpret))
 
-    checks = {"fused mode": check_mode}
-    errors = {name: _attempt(name, partial(check, size, interpret)) for name, check in checks.items()}
+    flagship = PRESETS["flagship"].model.build(jax.random.key(0)).regions
+    regions = {"fused mode": size.region()} | {f"flagship's region {i + 1}": each for i, each in enumerate(flagship)}
+    errors = {name: _attempt(name, partial(check_mode, region, interpret)) for name, region in regions.items()}
     passed = {name for name, error in errors.items() if error <= TOLERANCE}
     rows = [(name, f"{error:.1e}", "passed" if name in passed else "FAILED") for name, error in errors.items()]
     _show("Checks", table(("Kernel", "Largest relative error", ""), rows))
@@ -106,13 +105,17 @@ def main(*, interpret: bool = False) -> None:
     modes = {"serial": Serial()} | ({"fused": Fused(interpret)} if "fused mode" in passed else {})
     cores = {name: Work(library_core(size, mode), size.tokens) for name, mode in (modes | _parallel(13)).items()}
     _show(f"The core alone, forward and backward: {size}", figure_table(rates("core", cores, repeats)))
+    for name, region in list(regions.items())[1:]:
+        both = {"serial": Serial()} | ({"fused": Fused(interpret)} if name in passed else {})
+        drive = np.random.default_rng(0).standard_normal((size.length, size.batch, _currents(region)), np.float32)
+        cores = {each: Work(region_passes(region, mode, drive), size.tokens) for each, mode in both.items()}
+        _show(f"The same for the {name}", figure_table(rates("core", cores, repeats)))
     one_text = size._replace(batch=1, length=text)
     scoring_modes = modes | _parallel(24) | {"parallel until settled": Parallel()}
     scored = rates("scoring", dict(scoring(one_text, scoring_modes)), repeats)
     _show(f"Scoring: {one_text}", figure_table(scored))
     trained = rates("training", dict(training(size, modes)), repeats)
     _show(f"Training: {size}", figure_table(trained))
-    _show("Aims", table(("", "Aim", "Measured", "With"), _aims(scored, trained)))
     if failed := sorted(errors.keys() - passed):
         raise UrchinError(f"The {' and the '.join(failed)} failed on this device. Use the ordinary path here.")
 
@@ -126,19 +129,12 @@ def _attempt(name: str, check: Callable[[], float]) -> float:
         return np.nan
 
 
+def _currents(region: Region) -> int:
+    return region.rest().spikes.shape[-1] * region.neuron.inputs_per_neuron
+
+
 def _parallel(sweeps: int) -> dict[str, Mode]:
     return {f"parallel with {sweeps} sweeps": Parallel(sweeps)}
-
-
-def _aims(scored: list[Figure], trained: list[Figure]) -> Iterator[tuple[str, ...]]:
-    for name, prefixes in (("serial", ("serial", "fused")), ("parallel", ("parallel",))):
-        chosen = (
-            figure for figure in scored if figure.name.startswith(prefixes) and figure.name.endswith("all logits")
-        )
-        best = max(chosen, key=lambda figure: figure.value)
-        yield f"All logits, {name}, tokens/s", f"{SCORING_AIM:,}", f"{best.value:,.0f}", best.name
-    best = max(trained, key=lambda figure: figure.value)
-    yield "Strict-Small's steps at this rate, seconds", "60", f"{STRICT_SMALL_TOKENS / best.value:,.0f}", best.name
 
 
 def _show(title: str, body: str) -> None:

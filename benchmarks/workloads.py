@@ -63,10 +63,15 @@ def both_passes(output: Callable[[PyTree, Array], Array], parameters: PyTree, dr
 
 
 def library_core(size: Size, mode: Mode) -> Call:
+    """`region_passes` through URCHIN's region."""
+    return region_passes(size.region(), mode, size.drive().swapaxes(0, 1))
+
+
+def region_passes(region: Region, mode: Mode, drive: Float[np.ndarray, "time batch inputs"]) -> Call:
     """`both_passes` through a region in `mode`. The drive is laid out as it is for that mode's rivals."""
     axis = 0 if isinstance(mode, Parallel) else 1  # of the batch
 
     def voltage(region: Region, drive: Array) -> Array:
         return jax.vmap(lambda row: mode(region, region.rest(), row)[1].voltage, axis, axis)(drive)
 
-    return both_passes(voltage, size.region(), size.drive().swapaxes(0, axis))
+    return both_passes(voltage, region, drive.swapaxes(1, axis))

@@ -56,10 +56,10 @@ def test_a_peer_with_the_same_equations_trains_as_the_plain_scan_does(peer):
 
 
 @pytest.mark.slow
-def test_the_gpu_command_passes_both_checks_when_emulated():
+def test_the_gpu_command_passes_its_checks_when_emulated():
     done = python("-m", "benchmarks.gpu", "--interpret")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("| passed |") == 1
+    assert done.stdout.count("| passed |") == 3
 
 
 @pytest.mark.slow

@@ -12,6 +12,8 @@ from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.fused import Fused, fused_applies
 from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.errors import UrchinError
+from urchin.experiments.presets import PRESETS
+from urchin.models.counts import shapes_of
 
 
 class HardReset(Neuron):
@@ -45,7 +47,7 @@ def inputs(region, *batch, time=7):
     """A state in mid-document, a drive with NaN under its padding, and the two masks."""
     rng = np.random.default_rng(0)
     valid, reset = rng.random((*batch, time)) > 0.2, rng.random((*batch, time)) < 0.15
-    width = region.rest().spikes.shape[-1] if region.synapse is None else region.weights.shape[1]
+    width = region.rest().spikes.shape[-1] * region.neuron.inputs_per_neuron
     drive = np.where(valid[..., None], rng.standard_normal((*batch, time, width), np.float32), np.nan)
     state = jax.tree.map(lambda x: np.float32(rng.random((*batch, *x.shape)) < 0.3), region.rest())
     return jax.tree.map(jnp.asarray, (state, drive, valid, reset))
@@ -86,6 +88,32 @@ def test_both_kernels_lower_for_cuda_and_a_batch_shares_one_copy_of_the_weights(
     assert all("tensor<40x7x16xf32>" in kernel and "40x16x16xf32" not in kernel for kernel in kernels)
 
 
+def test_the_flagships_regions_have_the_serial_values_and_gradients_and_lower_for_cuda(assert_close, cuda_kernels):
+    rng = np.random.default_rng(0)
+    for shapes in shapes_of(PRESETS["flagship"].model).regions:
+        region = jax.tree.map(lambda x: jnp.asarray((rng.random(x.shape) - 0.5).clip(0) / 4, x.dtype), shapes)
+        arguments = region, *inputs(region, 2, time=4)
+        found, expected = both(lambda mode, *a: values_and_gradients(over_batch(mode), *a), *arguments)
+        assert 0 < expected[1][1].spikes.mean() < 1
+        assert_close(found, expected)
+        assert len(cuda_kernels(partial(values_and_gradients, over_batch(Fused())), *arguments)) == 2
+
+
+def test_a_sum_over_neurons_leaves_out_the_padding_and_other_mixing_is_refused(assert_close):
+    def region_with(mix):
+        class Mixing(HardReset):
+            def __call__(self, past, current):
+                return super().__call__(past, current - mix(jnp.exp(current)))
+
+        return Region(Mixing(jnp.zeros(24), jnp.float32(0.8)))
+
+    region = region_with(jnp.mean)
+    assert_close(*both(values_and_gradients, region, *inputs(region)))
+    for mix in (jnp.max, jnp.cumsum, partial(jnp.roll, shift=1)):
+        with pytest.raises(UrchinError, match="across tiles"):
+            jax.eval_shape(partial(Fused(interpret=True), region_with(mix)), *inputs(region))
+
+
 def test_one_sequence_without_masks_has_the_serial_values_and_gradients(assert_close):
     region = built()
     state, drive, _, _ = inputs(region)
@@ -105,7 +133,7 @@ def test_nested_batches_and_an_ensemble_of_regions_match(assert_close):
     assert_close(*both(run, ensemble, *inputs(region, 2, 3)))
 
 
-@pytest.mark.parametrize(("neurons", "cause"), [(8, "powers of two"), (24, "powers of two"), (256, "fit on chip")])
+@pytest.mark.parametrize(("neurons", "cause"), [(8, "at least 16"), (400, "too many")])
 def test_a_region_that_the_kernel_cannot_hold_is_refused(neurons, cause):
     def run():
         region = built(neurons=neurons)
@@ -137,7 +165,7 @@ def test_the_kernel_applies_only_on_a_recent_gpu_and_to_what_it_can_lower(monkey
         monkeypatch.setattr(jax, "local_devices", lambda **_: [device])
         return fused_applies(region)
 
-    plain, odd = jax.eval_shape(built), jax.eval_shape(partial(built, neurons=24))
+    plain, odd = jax.eval_shape(built), jax.eval_shape(partial(built, neurons=400))
     assert applies(plain)
     assert not applies(plain, "7.5") and not applies(plain, None, "cpu") and not applies(odd)
     assert not applies(Region(Sorting(jnp.zeros(16), jnp.float32(0.8))))

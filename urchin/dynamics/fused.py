@@ -1,5 +1,8 @@
 """The serial mode as one GPU kernel each way. Both trace `serial.step`: no equation is written here."""
 
+from functools import cache
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -15,12 +18,12 @@ from urchin.kernels.scan import kernel_scan
 
 OLDEST_GPU = 8.0
 """The compute capability that Pallas's Triton back end needs."""
-MAX_LATERAL_WEIGHTS = 128 * 128
-"""64 KiB in float32: a quarter of a multiprocessor's registers."""
+MAX_LATERAL_WEIGHTS = 384 * 384
+"""Up to 128 x 128 stay in registers. Beyond that every sequence reads them all from the cache at each token."""
 
 
 class Fused(Mode):
-    """The serial mode as a Pallas kernel that keeps state and lateral weights on chip.
+    """The serial mode as a Pallas kernel that keeps the state on chip.
 
     Args:
         interpret: Emulate the kernel with ordinary JAX operations, on any device. This is for tests.
@@ -35,16 +38,12 @@ class Fused(Mode):
         for name, value in state.variables.items():
             if jnp.iscomplexobj(value) or value.shape != state.spikes.shape[-1:]:
                 raise UrchinError(f"The fused mode needs one real {name!r} for each neuron. Use the serial mode.")
-        sizes = state.spikes.shape[-1], drive.shape[-1]
-        if any(size < 16 or size.bit_count() > 1 for size in sizes):
-            raise UrchinError(
-                f"The fused mode needs powers of two from 16, not {sizes[0]} neurons with {sizes[1]} inputs. "
-                "Use the serial mode."
-            )
+        if (n := state.spikes.shape[-1]) < 16:
+            raise UrchinError(f"The fused mode needs at least 16 neurons, not {n}. Use the serial mode.")
         if weights is not None and weights.size > MAX_LATERAL_WEIGHTS:
             raise UrchinError(
-                f"{weights.size:,} lateral weights do not fit on chip: the fused mode holds {MAX_LATERAL_WEIGHTS:,}. "
-                "Use the serial mode."
+                f"{weights.size:,} lateral weights are too many to read at each token: the fused mode takes "
+                f"{MAX_LATERAL_WEIGHTS:,}. Use the serial mode."
             )
         start = _Unstacked(state.variables, tuple(state.spikes))
         last, trace = _run(((region, weights), start, (drive, valid, reset)), self.interpret)
@@ -56,7 +55,13 @@ def fused_applies(region: Region) -> bool:
     device = jax.local_devices()[0]
     if "cuda" not in device.client.platform_version or float(device.compute_capability) < OLDEST_GPU:
         return False
-    arrays, rest = eqx.partition(region, lambda leaf: hasattr(leaf, "dtype"))
+    leaves, structure = jax.tree.flatten(region)
+    return _lowers(structure, *(jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "dtype") else x for x in leaves))
+
+
+@cache
+def _lowers(structure: Any, *leaves: Any) -> bool:
+    arrays, rest = eqx.partition(jax.tree.unflatten(structure, leaves), lambda leaf: hasattr(leaf, "dtype"))
 
     def total(region: Region) -> Array:
         state, flags = region.rest(), jnp.ones(2, bool)
@@ -83,6 +88,10 @@ class _Unstacked(RegionState):
         return _Unstacked(variables, (*self.spikes[1:], spikes.astype(self.spikes[0].dtype)))
 
 
+def _neurons(arguments: PyTree) -> int:
+    return len(arguments[1].spikes[0])
+
+
 def _step(parameters: PyTree, state: RegionState, inputs: PyTree) -> tuple[RegionState, PyTree]:
     region, weights = parameters
     return step(region, weights, state, *inputs)
@@ -96,7 +105,7 @@ def _step_on_chip(parameters: PyTree, state: RegionState, inputs: PyTree) -> tup
 
 @eqx.filter_custom_vjp
 def _run(arguments: PyTree, interpret: bool) -> PyTree:
-    return kernel_scan(_step_on_chip, *arguments, interpret=interpret)
+    return kernel_scan(_step_on_chip, *arguments, _neurons(arguments), interpret=interpret)
 
 
 @_run.def_fwd
@@ -105,7 +114,7 @@ def _run_forward(_: PyTree, arguments: PyTree, interpret: bool) -> tuple[PyTree,
         after, trace = _step_on_chip(parameters, state, inputs)
         return after, (state, trace)
 
-    last, (states, trace) = kernel_scan(remember, *arguments, interpret=interpret)
+    last, (states, trace) = kernel_scan(remember, *arguments, _neurons(arguments), interpret=interpret)
     return (last, trace), (states, last, trace)
 
 
@@ -125,7 +134,7 @@ def _run_backward(saved: PyTree, cotangents: PyTree, _: PyTree, arguments: PyTre
         return pull_back((d_after, d_trace))[0], d_after
 
     tokens = states, inputs, d_trace
-    d_start, d_afters = kernel_scan(retreat, parameters, d_last, tokens, reverse=True, interpret=interpret)
+    d_start, d_afters = kernel_scan(retreat, parameters, d_last, tokens, _neurons(arguments), True, interpret)
 
     def every_step(parameters: PyTree, inputs: PyTree) -> PyTree:
         return jax.vmap(lambda state, inputs: _step(parameters, state, inputs))(states, inputs)
