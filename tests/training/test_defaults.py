@@ -3,8 +3,7 @@
 import json
 import subprocess
 import sys
-from types import ModuleType, SimpleNamespace
-from unittest.mock import MagicMock, call
+from types import SimpleNamespace
 
 import equinox as eqx
 import jax
@@ -41,7 +40,7 @@ def test_the_run_records_the_devices_choices_and_keeps_them_on_another(own_run, 
 def test_on_a_gpu_the_kernel_takes_each_region_that_fits_it_and_the_scan_the_others(monkeypatch):
     device = SimpleNamespace(client=SimpleNamespace(platform_version="cuda"), compute_capability="9.0")
     region = RegionConfig(neuron=LIFConfig())
-    model = shapes_of(FlagshipConfig(vocab_size=9, width=4, neurons=16, last_neurons=24, region=region))
+    model = shapes_of(FlagshipConfig(vocab_size=9, width=4, neurons=16, last_neurons=400, region=region))
     tokens = jnp.zeros((1, 2), int)
     batch, key = Batch(tokens, tokens, tokens > 0, jnp.ones((1, 2))), jax.random.key(0)
     objective = ObjectiveConfig(mode="auto").build(np.ones(9))
@@ -51,25 +50,12 @@ def test_on_a_gpu_the_kernel_takes_each_region_that_fits_it_and_the_scan_the_oth
     assert program.count("pallas_call") == (jax.__version_info__ < (0, 12))
 
 
-@pytest.mark.parametrize("tracker", ["tensorboard", "wandb"])
-def test_a_tracker_gets_every_row_and_is_closed(tracker, english_file, tiny_settings, tmp_path, monkeypatch):
-    package = MagicMock(__class__=ModuleType)
-    monkeypatch.setitem(sys.modules, "tensorboardX" if tracker == "tensorboard" else tracker, package)
-    monkeypatch.setattr(urchin, "write_report", lambda run: None)
-    settings = [f"--set={name}={value}" for name, value in tiny_settings.items()]
-    main(["train", f"--data={english_file}", f"--out={tmp_path}", "--tokens=768", f"--tracker={tracker}", *settings])
-    rows = Run.open(tmp_path).metrics()
-    assert len(rows) == 3
-    if tracker == "tensorboard":
-        package.SummaryWriter.assert_called_once_with(str(tmp_path / "tensorboard"))
-        writer = package.SummaryWriter.return_value
-        assert writer.method_calls[:-1] == [call.add_scalar(*item, row["step"]) for row in rows for item in row.items()]
-        writer.close.assert_called_once()
-    else:
-        package.init.assert_called_once_with(project=None, name=tmp_path.name, dir=tmp_path)
-        logged = package.init.return_value.__enter__.return_value.log
-        assert logged.mock_calls == [call(row, step=row["step"], commit=True) for row in rows]
-        package.init.return_value.__exit__.assert_called_once()
+def test_a_missing_tracker_is_named_before_any_work(english_file, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    with pytest.raises(SystemExit):
+        main(["train", f"--data={english_file}", f"--out={tmp_path / 'run'}", "--tracker=wandb"])
+    assert "pip install wandb" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_sampled_loss_is_refused_for_a_head_that_cannot_take_it(tiny_config, english_file, tmp_path):

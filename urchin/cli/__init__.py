@@ -24,7 +24,7 @@ from urchin.errors import UrchinError
 _new_app = partial(
     App,
     default_parameter=Parameter(negative=(), allow_repeating=True),
-    help_format="markdown",
+    help_format="plaintext",
     help_epilogue="`--import MODULE` first imports your own classes, as `my` or `my.py`. Repeat it for more.",
     version_flags=(),
     print_error=False,

@@ -83,6 +83,8 @@ class TrainingOptions:
         """What the options tell `urchin.pretrain`: the folder, the devices, the initial model and the tracker."""
         from urchin.training import trackers
 
+        if self.tracker:
+            trackers.package_of(self.tracker)
         with ExitStack() as stack:
             opened = []
 

@@ -72,7 +72,7 @@ class Track:
         notes = self.breaches(corpus.words + earlier_words, epochs)
         figures = {"track": self.name, "within_budget": not notes, "notes": notes}
         if not official:
-            notes.append(f"The training text is the user's own, not the {self.name} track's official corpus.")
+            notes.append(f"The training text is not the {self.name} track's official corpus.")
         if given_tokenizer:
             notes.append("The tokenizer was given. Its text counts toward the budget, and was not counted here.")
         if len(self.datasets) > 1:
