@@ -37,6 +37,7 @@ ARCHITECTURES = {
         | {f"model.region.{name}": {} for name in ("adaptation", "plasticity")}
         | {"model.region.wiring.density": 0.5, "model.head": "factored", "model.dropout": 0.1, "accumulate": 2},
     ),
+    "events": ("events", {"model.width": 16, "model.depth": 1, "model.routes": 2, "model.recall.slots": 16}),
     "spikegpt": ("spikegpt", STACK),
     "rwkv": ("rwkv", STACK),
     "transformer": ("transformer", STACK | {"model.heads": 1, "model.context": 16}),

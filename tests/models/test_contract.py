@@ -11,11 +11,13 @@ from urchin.config import convert
 from urchin.dynamics import Parallel, RegionConfig, Serial, Wiring
 from urchin.models import (
     BlocksConfig,
+    EventsConfig,
     FeedForwardConfig,
     FlagshipConfig,
     GRUConfig,
     HebbianConfig,
     ModelConfig,
+    RecallConfig,
     RegionBlockConfig,
     RWKVConfig,
     SpikeGPTConfig,
@@ -43,6 +45,7 @@ TINY = {
             HebbianConfig(cells=3),
         ),
     ),
+    EventsConfig: EventsConfig(vocab_size=VOCAB, width=6, depth=2, routes=3, frequent=4, recall=RecallConfig(slots=5)),
     SpikeGPTConfig: SpikeGPTConfig(vocab_size=VOCAB, width=8, depth=2, dropout=0.1),
     RWKVConfig: RWKVConfig(vocab_size=VOCAB, width=8, depth=2, tied=True),
     TransformerConfig: TransformerConfig(vocab_size=VOCAB, width=8, depth=2, heads=2, context=3),
@@ -54,9 +57,13 @@ every_architecture = pytest.mark.parametrize("kind", TINY, ids=lambda k: k.__nam
 def random_model(config, rng):
     """Weights large enough for every token to matter and for neurons to fire."""
     shapes = eqx.filter_eval_shape(config.build, jax.random.key(0))
-    return jax.tree.map(
-        lambda x: rng.random(x.shape) < 0.8 if x.dtype == bool else rng.normal(0, 0.6, x.shape).astype(x.dtype), shapes
-    )
+
+    def draw(x):
+        if x.dtype == np.int32:  # an order of the vocabulary, or each token's row of a table
+            return np.arange(x.size, dtype=np.int32)[::-1]
+        return rng.random(x.shape) < 0.8 if x.dtype == bool else rng.normal(0, 0.6, x.shape).astype(x.dtype)
+
+    return jax.tree.map(draw, shapes)
 
 
 @every_architecture

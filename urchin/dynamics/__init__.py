@@ -13,8 +13,9 @@ from urchin.dynamics.plasticity import ShortTermPlasticity
 from urchin.dynamics.region import Activity, Region, RegionState, Settling
 from urchin.dynamics.resonator import ResonateAndFireConfig
 from urchin.dynamics.shunting import ShuntingConfig
-from urchin.dynamics.surrogates import Surrogate, arctan, fast_sigmoid, spike, triangle
+from urchin.dynamics.surrogates import Surrogate, arctan, fast_sigmoid, signed_spike, spike, triangle
 from urchin.dynamics.synapses import Synapse, clamp_signs
+from urchin.dynamics.two_compartment import TwoCompartmentConfig
 from urchin.dynamics.wiring import Ports, Wiring
 
 __all__ = [
@@ -43,12 +44,14 @@ __all__ = [
     "Surrogate",
     "Synapse",
     "SynapseConfig",
+    "TwoCompartmentConfig",
     "Variables",
     "Wiring",
     "arctan",
     "clamp_signs",
     "fast_sigmoid",
     "fused_applies",
+    "signed_spike",
     "spike",
     "triangle",
 ]

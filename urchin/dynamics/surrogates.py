@@ -42,3 +42,17 @@ def _heaviside(x: Array, surrogate: Surrogate) -> Array:
 @_heaviside.defjvp
 def _heaviside_jvp(surrogate: Surrogate, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return _heaviside(primals[0], surrogate), surrogate(primals[0]) * tangents[0]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def signed_spike(x: Float[Array, "*shape"], threshold: float) -> Float[Array, "*shape"]:
+    """The sign of x where |x| > threshold, and 0 elsewhere. x should have unit variance.
+
+    Gradients pass straight through where |x| < 2, with about the slope of the best line through the steps.
+    """
+    return jnp.copysign((jnp.abs(x) > threshold).astype(x.dtype), x)
+
+
+@signed_spike.defjvp
+def _signed_spike_jvp(threshold: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return signed_spike(primals[0], threshold), jnp.where(jnp.abs(primals[0]) < 2, 0.7 * tangents[0], 0)

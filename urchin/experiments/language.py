@@ -29,6 +29,7 @@ from urchin.experiments.request import Request, as_begun, begun_in
 from urchin.models import LanguageModel, ModelConfig, count_parameters
 from urchin.models.checks import check_model
 from urchin.models.counts import shapes_of
+from urchin.models.word_classes import Usage, fit_to_text
 from urchin.runs import language
 from urchin.runs.folder import FORMAT, Run
 from urchin.runs.text_model import TextModel
@@ -153,7 +154,7 @@ def train_language_model(
         stream, dev_stream = tokenize(train, tokenizer), tokenize(dev, tokenizer)
         model = config.model if init_from else config.model.with_settings({"vocab_size": tokenizer.vocab_size})
         counts = np.pad(stream.counts(), (0, model.vocab_size - tokenizer.vocab_size))
-        start, step, steps = plan_training(config, model, counts, init_from and init_from.model)
+        start, step, steps = plan_training(config, model, counts, init_from and init_from.model, stream.tokens)
         wait_for_hosts()  # none of them may find a description half written
         if is_first_host():
             earlier = 0 if init_from is None or init_from.token_counts is None else init_from.token_counts
@@ -201,9 +202,16 @@ def training_batches(config: TrainConfig, stream: TokenStream) -> Any:
 
 
 def plan_training(
-    config: TrainConfig, model: ModelConfig, counts: np.ndarray, initial: LanguageModel | None = None
+    config: TrainConfig,
+    model: ModelConfig,
+    counts: np.ndarray,
+    initial: LanguageModel | None = None,
+    text: np.ndarray | None = None,
 ) -> Plan:
-    """What `fit` needs, for a text with these token counts. The model is new, unless there is an `initial` one."""
+    """What `fit` needs, for a text with these token counts. The model is new, unless there is an `initial` one.
+
+    A new model's word classes come from the tokens of `text`.
+    """
     per_step = config.batch_size * config.length
     epoch = math.ceil(counts.sum() / per_step)
     steps = math.ceil(config.tokens / per_step if config.tokens else round(config.epochs * epoch, 6)) or 1
@@ -215,10 +223,12 @@ def plan_training(
     if config.objective.stdp:
         optimiser = optax.chain(optimiser, config.objective.stdp.build())
     log_unigram = np.log((counts + 1) / (counts + 1).sum())
+    usage = None if text is None or initial is not None else Usage(text, counts)
 
     def start() -> TrainState:
         model_key, key = jax.random.split(jax.random.key(config.seed))
         first = model.build(model_key, jnp.asarray(log_unigram)) if initial is None else initial
+        first = first if usage is None else fit_to_text(first, usage)
         rows = jax.vmap(lambda _: first.rest())(jnp.arange(config.batch_size)) if config.carry else None
         return TrainState.new(first, optimiser, key, rows)
 

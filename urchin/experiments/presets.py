@@ -5,6 +5,7 @@ import msgspec
 from urchin.config import Config, Count, Positive, Seed
 from urchin.dynamics import RegionConfig
 from urchin.models import (
+    EventsConfig,
     FlagshipConfig,
     GRUConfig,
     ModelConfig,
@@ -73,6 +74,9 @@ PRESETS: dict[str, TrainConfig] = {
         optimiser=_MUON,
         batch_size=128,
         accumulate=4,  # a quarter of the batch stays in a processor's cache
+    ),
+    "events": TrainConfig(
+        model=EventsConfig(), objective=_EXACT, optimiser=OptimiserConfig(weight_decay=0.075, muon=2.0)
     ),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),

@@ -37,7 +37,12 @@ def lateral_scan(step: Callable, inputs: PyTree, weights: Array | None, masks: P
 
 def _scan_plainly(inputs: PyTree, weights: Array | None, masks: PyTree, *, step: Callable) -> tuple[PyTree, PyTree]:
     region, state, drive = inputs
-    return scan_tokens(lambda state, token: step(region, weights, state, *token), state, (drive, *masks))
+
+    def body(state: PyTree, token: PyTree) -> tuple[PyTree, PyTree]:
+        return step(region, weights, state, *token)
+
+    # Repeating the elementwise work in the backward pass is quicker than storing it.
+    return scan_tokens(body if len(drive) == 1 else jax.checkpoint(body, prevent_cse=False), state, (drive, *masks))
 
 
 _scan_with_bulk_gradient = eqx.filter_custom_jvp(_scan_plainly)
@@ -71,7 +76,7 @@ def _scan_noting_releases(step: Callable, inputs: PyTree, weights: Array, masks:
         state, trace = step(region, send, state, *token)
         return state, (trace, sent)
 
-    # Repeating the elementwise work in the backward pass is quicker than storing it. Repeating the product is not.
+    # As above, but repeating the product is not quicker.
     lean = jax.checkpoint(body, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("lateral"))
     state, (trace, sent) = scan_tokens(lean, state, (drive, *masks))
     return (state, trace), sent

@@ -13,7 +13,9 @@ def token_losses(
 ) -> Float[Array, " tokens"]:
     """-ln p(target) for each token, at full precision. Every reported loss and score comes from here."""
     count = len(features)
-    blocks = -(-count // 1024)
+    if count <= head.rows_at_once:
+        return -head.log_probability(features, targets)
+    blocks = -(-count // head.rows_at_once)
     size = -(-count // blocks)
     padding = blocks * size - count
     features = jnp.pad(features, ((0, padding), (0, 0))).reshape(blocks, size, -1)

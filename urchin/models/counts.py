@@ -46,6 +46,7 @@ def count(config: ModelConfig, sweeps: int = 1) -> Counts:
     labelled = list(zip(jax.tree.leaves(model), jax.tree.leaves(parameter_roles(model)), strict=True))
     lateral = count_parameters([leaf for leaf, role in labelled if role == "lateral"])
     multiplying = lateral + count_parameters([leaf for leaf, role in labelled if role in ("matrix", "head")])
+    multiplying += sum(leaf.size // leaf.shape[-3] for leaf, role in labelled if role == "routed")
     parts = jax.tree.leaves(model, is_leaf=lambda part: hasattr(part, "weightless_multiplications"))
     weightless = sum(getattr(part, "weightless_multiplications", 0) for part in parts)
     flops = 6 * (multiplying + (sweeps - 1) * lateral + weightless)

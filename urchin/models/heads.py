@@ -1,7 +1,7 @@
 """From features to a distribution over the vocabulary."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -19,12 +19,14 @@ class Head(eqx.Module):
     """One row of `weight` for each token, which a tied model also embeds it with. A subclass needs only `__call__`."""
 
     weight: eqx.AbstractVar[Array]
+    rows_at_once: ClassVar[int] = 1024
+    """The most rows that `log_probability` is given, so that their logits fit in memory."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # A parent's shortcuts would bypass the subclass's own logits.
         if "__call__" in vars(cls):
-            for name in {"log_probability", "sample"} - vars(cls).keys():
+            for name in {"log_probability", "sample", "rows_at_once"} - vars(cls).keys():
                 setattr(cls, name, vars(Head)[name])
 
     @property
@@ -40,6 +42,10 @@ class Head(eqx.Module):
     @abc.abstractmethod
     def __call__(self, features: Float[Array, "*time width"]) -> Float[Array, "*time vocab"]:
         """Every token's logit."""
+
+    def embed(self, tokens: Integer[Array, "*time"]) -> Float[Array, "*time width"]:
+        """What a tied model reads for these tokens."""
+        return self.weight[tokens]
 
     def log_probability(
         self, features: Float[Array, "tokens width"], targets: Integer[Array, " tokens"]

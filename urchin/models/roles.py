@@ -8,7 +8,7 @@ from jaxtyping import PyTree
 
 from urchin.dynamics import Neuron, Synapse
 
-Role = Literal["embedding", "head", "matrix", "lateral", "vector"]
+Role = Literal["embedding", "head", "matrix", "routed", "lateral", "vector"]
 
 _ELEMENTWISE = (Neuron, Synapse, eqx.nn.LayerNorm, eqx.nn.RMSNorm, eqx.nn.GroupNorm)
 
@@ -18,7 +18,8 @@ def parameter_roles(model: PyTree) -> PyTree:
 
     An array with one axis is a `"vector"`, and so are the parameters of neurons and norms. Any other is a `"matrix"`,
     unless a module above it says otherwise, as in `roles: ClassVar = {"table": "embedding", "layers": "stacked"}`.
-    `"stacked"` marks a field whose arrays have a leading axis of layers, which does not count.
+    `"stacked"` marks a field whose arrays have a leading axis of layers, which does not count. `"routed"` marks
+    one whose leading axis holds matrices of which each token uses one.
     """
     return _label(model, "matrix", 0)
 

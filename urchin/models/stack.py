@@ -1,7 +1,7 @@
 """Blocks, and the loop that runs them in order between an embedding and a head."""
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,13 +17,18 @@ BlockResult = tuple[PyTree, Float[Array, "time outputs"], tuple[Activity, ...]]
 
 
 class Context(NamedTuple):
-    """What a block is told beside its input: the model's arguments, and what the regions before it did."""
+    """What a block is told beside its input: the model's arguments, and what the regions before it did.
+
+    `embed` is the model's own, for a block that reads other tokens than `tokens`.
+    """
 
     valid: Mask = None
     reset: Mask = None
     mode: Mode = Serial()
     key: PRNGKeyArray | None = None
     activity: tuple[Activity, ...] = ()
+    tokens: Any = None
+    embed: Any = None
 
 
 class Block(eqx.Module):
@@ -56,7 +61,11 @@ class Stack(LanguageModel):
     def chain(self) -> tuple[Block, ...]:
         """The blocks, in order."""
 
-    def enter(self, rows: Float[Array, "time width"]) -> Float[Array, "time width"]:
+    def embed(self, tokens: Integer[Array, "*time"]) -> Float[Array, "*time width"]:
+        """What the first block reads for these tokens."""
+        return self.enter(self.head.embed(tokens) if self.embedding is None else embedding_of(self)[tokens])
+
+    def enter(self, rows: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
         """The first block's input."""
         return jax.nn.standardize(rows)
 
@@ -84,9 +93,10 @@ class Stack(LanguageModel):
         def key_for(use: int) -> PRNGKeyArray | None:
             return None if key is None else jax.random.fold_in(key, use)
 
-        x, states, activity = dropout(self.enter(embedding_of(self)[tokens]), self.dropout, key_for(0)), (), ()
+        x, states, activity = dropout(self.embed(tokens), self.dropout, key_for(0)), (), ()
         for place, (block, before) in enumerate(zip(self.chain, state, strict=True), 1):
-            after, output, did = block(before, x, Context(valid, reset, mode, key_for(len(state) + place), activity))
+            context = Context(valid, reset, mode, key_for(len(state) + place), activity, tokens, self.embed)
+            after, output, did = block(before, x, context)
             output = dropout(output, self.dropout, key_for(place))
             x = x + output if block.residual else output
             states, activity = (*states, after), (*activity, *did)

@@ -15,6 +15,8 @@ from urchin.models.roles import Role, parameter_roles
 
 Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
+OWN_STEP = 0.3
+
 
 class OptimiserConfig(Config, frozen=True, kw_only=True):
     """AdamW and its schedule. For any other Optax optimiser, subclass it and write `build`.
@@ -50,10 +52,10 @@ class OptimiserConfig(Config, frozen=True, kw_only=True):
         climb = self.warmup_steps or max(1, int(self.warmup * steps))
         direction = optax.scale_by_adam(self.beta1, self.beta2)
         if self.muon is not None:
-            direction = optax.partition({False: direction, True: _muon(self.muon)}, _with_role("matrix", "lateral"))
+            direction = _with_muon(direction, self.muon)
         if self.lateral != 1:
             direction = optax.chain(direction, optax.masked(optax.scale(self.lateral), _with_role("lateral")))
-        mask = None if self.decay_vectors else _with_role("matrix", "lateral", "embedding", "head")
+        mask = None if self.decay_vectors else _with_role("matrix", "routed", "lateral", "embedding", "head")
         return optax.chain(
             optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip),
             direction,
@@ -64,6 +66,31 @@ class OptimiserConfig(Config, frozen=True, kw_only=True):
 
 def _with_role(*roles: Role) -> Callable[[Any], Any]:
     return lambda tree: jax.tree.map(lambda role: role in roles, parameter_roles(tree))
+
+
+def _with_muon(adam: optax.GradientTransformation, multiple: float) -> optax.GradientTransformation:
+    def apply(tree: Any) -> optax.GradientTransformation:
+        kinds = {False: adam, True: _muon(multiple)}
+        if "routed" in jax.tree.leaves(parameter_roles(tree)):  # otherwise a stored optimiser's state has no such part
+            kinds[True] = optax.partition({False: kinds[True], True: _routed(adam, kinds[True])}, _with_role("routed"))
+        return optax.partition(kinds, _with_role("matrix", "lateral", "routed"))
+
+    return optax.GradientTransformation(
+        lambda params: apply(params).init(params), lambda updates, *given: apply(updates).update(updates, *given)
+    )
+
+
+def _routed(own: optax.GradientTransformation, shared: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Routed matrices all take one step for their summed gradient, and each a small step for its own."""
+
+    def summed(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x.sum(-3, keepdims=True), tree)
+
+    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        (apart, first), (together, second) = own.update(gradient, state[0]), shared.update(summed(gradient), state[1])
+        return optax.tree.add_scale(together, OWN_STEP, apart), (first, second)
+
+    return optax.GradientTransformation(lambda params: (own.init(params), shared.init(summed(params))), update)
 
 
 def _muon(multiple: float) -> optax.GradientTransformation:
