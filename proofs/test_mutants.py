@@ -10,6 +10,7 @@ from proofs.test_reference import matches_the_reference
 from urchin.dynamics import LIF, Parallel, Region, Synapse, parallel
 from urchin.dynamics.parallel import Timeline
 from urchin.dynamics.scans import shift
+from urchin.kernels import events
 from urchin.testing import SHAPES, Shape, Subject, check, check_neuron, properties
 
 MISMATCH = "Not equal to tolerance"
@@ -70,6 +71,12 @@ def test_lags_in_the_wrong_order_are_caught(monkeypatch):
     )
     with pytest.raises(AssertionError, match=MISMATCH):
         check(matches_the_reference, Subject(random_lif, with_delays), [Shape(5, 6, 1, False)], shrink=False)
+
+
+def test_a_lost_event_is_caught(monkeypatch):
+    listed = events.list_events
+    monkeypatch.setattr(events, "list_events", lambda x: (listed(x)[0], jnp.minimum(listed(x)[1], len(x) - 1)))
+    assert_caught(properties.events_give_the_serial_result)
 
 
 def test_a_failure_shrinks_to_its_smallest_sizes_and_masks():

@@ -11,6 +11,7 @@ from urchin.inference import generation
 from urchin.inference.generation import Sampler, Sampling
 from urchin.models import DenseHead
 from urchin.models.factored_head import FactoredHead
+from urchin.models.quantisation import Quantised, dequantise
 
 VOCAB, WIDTH, DRAWS = 34, 5, 6000
 RANDOM = np.random.default_rng(0)
@@ -33,14 +34,15 @@ def chances(logits, sampling):
     return mass / mass.sum()
 
 
-def assert_exact(head, sampling, features=FEATURES):
-    @eqx.filter_jit
-    def draw(head):
-        sampler = Sampler(head, sampling)
-        uniform = jax.random.uniform(jax.random.key(0), (DRAWS, *sampler.randomness))
-        return jax.lax.map(lambda own: sampler(features, own), uniform), head(features)
+@eqx.filter_jit
+def draw_each(sampler, head, features, uniform):
+    return jax.lax.map(lambda own: sampler(features, own), uniform), head(features)
 
-    tokens, logits = jax.device_get(draw(head))
+
+def assert_exact(head, sampling, features=FEATURES):
+    sampler = Sampler(head, sampling)
+    uniform = np.random.default_rng(0).random((DRAWS, *sampler.randomness), np.float32)
+    tokens, logits = jax.device_get(draw_each(sampler, dequantise(head), features, uniform))
     found, expected = np.bincount(tokens, minlength=len(logits)), DRAWS * chances(logits, sampling)
     assert not found[expected == 0].any()
     common = expected > 5
@@ -57,6 +59,11 @@ def test_the_class_based_head_is_sampled_exactly(sampling):
     assert_exact(FactoredHead(WEIGHT, BIAS, DenseHead(GROUPS, jnp.zeros(6))), sampling)
 
 
+def test_learned_classes_are_sampled_exactly():
+    order = jnp.asarray(np.random.default_rng(1).permutation(VOCAB), jnp.int32)
+    assert_exact(FactoredHead(WEIGHT, BIAS, DenseHead(GROUPS, jnp.zeros(6)), order, order.argsort()), Sampling(0.7, 9))
+
+
 def test_tokens_tied_at_the_top_k_all_count_towards_top_p():
     bias = jnp.tile(jnp.float32([0, 0, 0, -9, -9, -9]), 6).at[0].set(1).at[1].set(0.5)
     assert_exact(FactoredHead(jnp.zeros((36, WIDTH)), bias, DenseHead(0 * GROUPS, jnp.zeros(6))), Sampling(1.0, 2, 0.7))
@@ -66,6 +73,17 @@ def test_tokens_tied_at_the_top_k_all_count_towards_top_p():
 def test_rounding_the_dense_head_leaves_no_trace(outlier):
     """One large column, which the features ignore, makes the rounding of the others coarse."""
     assert_exact(DenseHead(WEIGHT.at[:, 0].set(outlier), BIAS), Sampling(0.9), FEATURES.at[0].set(0))
+
+
+def test_an_8_bit_dense_head_is_sampled_exactly():
+    scale = abs(WEIGHT).max(1, keepdims=True) / 127
+    head = eqx.tree_at(lambda own: own.weight, DenseHead(WEIGHT, BIAS), Quantised(jnp.int8(WEIGHT / scale), scale))
+    assert_exact(head, Sampling())
+
+
+def test_when_every_proposal_is_refused_the_token_is_drawn_from_all_the_logits(monkeypatch):
+    monkeypatch.setattr(generation, "ATTEMPTS", 1)
+    assert_exact(FactoredHead(WEIGHT, BIAS, DenseHead(GROUPS, jnp.zeros(6))), Sampling(2.0, top_k=3))
 
 
 def test_a_dense_head_with_cuts_is_sampled_exactly():

@@ -10,7 +10,7 @@ import numpy as np
 from urchin.analysis import plots
 from urchin.analysis.activity import RegionActivity
 from urchin.analysis.energy import PRICES, estimate_energy
-from urchin.analysis.operations import Operations, count_bytes, count_operations
+from urchin.analysis.operations import count_operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import Recording, record_settling, window_of
 from urchin.errors import UrchinError
@@ -82,15 +82,10 @@ def add_convergence(page: Page, lm: TextModel, text: str) -> None:
             plots.plot_settling(figure.subplots(), flips)
 
 
-def cost_of(lm: TextModel, tokens: np.ndarray, reset: np.ndarray | None) -> Operations:
-    """`count_operations`, with the weights at the size in which they are held."""
-    return msgspec.structs.replace(count_operations(lm.model, tokens, reset), weight_bytes=count_bytes(lm.stored))
-
-
 def add_cost(page: Page, lm: TextModel, windows: Windows) -> None:
     """Add the counts and, apart from them, the energy that they would take. Or else say why there are none."""
     try:
-        operations = cost_of(lm, windows.tokens, windows.reset)
+        operations = count_operations(lm.stored, windows.tokens, windows.reset)
     except UrchinError as error:
         page.paragraph(str(error))
         return
@@ -100,18 +95,22 @@ def add_cost(page: Page, lm: TextModel, windows: Windows) -> None:
         "head": "of them in the head",
         "effective_macs": "effective multiply-accumulates",
         "effective_acs": "effective accumulates, driven by spikes",
+        "elementwise": "elementwise operations",
         "neuron_updates": "neuron updates",
         "activation_sparsity": "share of them without a spike",
         "weight_bytes": "bytes of weights",
         "state_bytes": "bytes of state",
+        "dense_traffic": "bytes moved, with whole matrices",
+        "event_traffic": "bytes moved, without the rows of silent neurons",
     }
     counts = msgspec.structs.asdict(operations)
     page.table([{"count": name, "value": counts[field]} for field, name in names.items()])
     energy = estimate_energy(operations)
     page.paragraph(
-        f"At {PRICES.mac:g} pJ a multiply-accumulate, {PRICES.ac:g} pJ an accumulate and {PRICES.neuron_update:g} pJ a "
-        f"neuron update, the arithmetic would take {energy.dense / 1e6:.3g} µJ on dense hardware and "
-        f"{energy.event_driven / 1e6:.3g} µJ on event-driven hardware. These are estimates without memory traffic. "
+        f"At {PRICES.mac:g} pJ a multiply-accumulate or elementwise operation, {PRICES.ac:g} pJ an accumulate and "
+        f"{PRICES.byte:g} pJ a byte moved, a token would take {energy.dense / 1e6:.3g} µJ on dense hardware and "
+        f"{energy.event_driven / 1e6:.3g} µJ on event-driven hardware. Of those, memory traffic takes "
+        f"{energy.dense_memory / 1e6:.3g} and {energy.event_driven_memory / 1e6:.3g} µJ. These are estimates. "
         "Only matmuls whose inputs are spikes are priced as accumulates."
     )
 

@@ -11,7 +11,7 @@ import msgspec
 from urchin.analysis import inspection, plots
 from urchin.analysis.activity import RegionActivity, measure_activity, sample_windows
 from urchin.analysis.formatting import flatten
-from urchin.analysis.operations import Operations
+from urchin.analysis.operations import Operations, count_operations
 from urchin.analysis.pages import Page
 from urchin.analysis.recording import record
 from urchin.babylm import stored_results
@@ -81,7 +81,7 @@ def measure(lm: TextModel, data: str | Path | None = None, text: str | None = No
     With neither, it reads the piece of dev text that the model's run keeps, or else a sample that the model writes.
     """
     tokens, reset, source = inspection.page_window(lm, *_text_to_read(lm, text)) if data is None else _sample(lm, data)
-    return Measurements(source, measure_activity(lm.model, tokens, reset), inspection.cost_of(lm, tokens, reset))
+    return Measurements(source, measure_activity(lm.model, tokens, reset), count_operations(lm.stored, tokens, reset))
 
 
 def final_run(lm: TextModel) -> Run | None:

@@ -102,15 +102,17 @@ class Tokenizer(abc.ABC):
 
         A character whose bytes span blocks comes with the later one. Special and unknown ids add nothing.
         """
-        spelled = {token for token, piece in enumerate(self.pieces()) if piece}
         # How a token is spaced depends on those before it, so a few blocks are decoded again as its context.
         context, waiting = deque([list(after)], maxlen=4), []
         for block in chain(blocks, [None]):
-            waiting += [] if block is None else filter(spelled.__contains__, map(int, block))
+            waiting += [] if block is None else filter(self._spelled.__contains__, map(int, block))
             before = [*chain(*context)]
             text = self.decode(before + waiting)[len(self.decode(before)) :]
             if waiting and (block is None or not text.endswith("\ufffd")):
                 yield text
+                if self.separator in waiting:  # lines are decoded apart, so earlier ones no longer matter
+                    context.clear()
+                    waiting = waiting[-1 - waiting[::-1].index(self.separator) :]
                 context.append(waiting)
                 waiting = []
 
@@ -123,6 +125,10 @@ class Tokenizer(abc.ABC):
         path = Path(folder) / self.file_name
         write_atomically(path, self.serialized)
         return path
+
+    @cached_property
+    def _spelled(self) -> set[int]:
+        return {token for token, piece in enumerate(self.pieces()) if piece}
 
     @cached_property
     def _anchor(self) -> str:

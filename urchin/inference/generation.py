@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -13,16 +14,17 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from urchin.errors import UrchinError
-from urchin.inference.rejection import ATTEMPTS, ClassSampler, RoundedSampler
-from urchin.inference.scoring import windows
+from urchin.inference.events import EventDriven, at_rest, event_driven, kept_for, uses_events
+from urchin.inference.padding import pad_to
+from urchin.inference.rejection import ATTEMPTS, ClassSampler, RoundedSampler, example_features
+from urchin.kernels.events import WIDE_VECTORS
 from urchin.models import DenseHead, Head, LanguageModel, with_precision
 from urchin.models.factored_head import FactoredHead
 from urchin.models.heads import draw
+from urchin.models.quantisation import dequantise
 
-TOKENS_A_CALL = 64
+TOKENS_A_CALL = 256
 """The most tokens that one compiled call draws."""
-SHORT_PROMPT = 16
-"""A prompt of up to this many tokens is read by the loop that draws, which saves compiling the model a second time."""
 SMALL_HEAD = 2**19
 """A head with fewer weights stays in the processor's cache, and is read whole."""
 
@@ -73,44 +75,40 @@ class Sampling:
 class Sampler(eqx.Module):
     """`sampling` from `head`, by the quickest exact way for the two. Making one reads the whole head."""
 
-    head: Head
+    way: RoundedSampler | ClassSampler | EventDriven
+    """An `EventDriven` is the head's own `sample` for the default sampling, and else its logits."""
     sampling: Sampling = eqx.field(static=True)
-    shortcut: RoundedSampler | ClassSampler | None = None
-    columns: Float[Array, "width vocab"] | None = None
-    """A dense head's weights, laid out so that one token's logits take half the time."""
 
-    def __init__(self, head: Head, sampling: Sampling) -> None:
-        self.head, self.sampling = head, sampling
+    def __init__(self, head: Head, sampling: Sampling, events: bool | None = None) -> None:
+        self.sampling, features, shapes = sampling, example_features(head), eqx.filter_eval_shape(dequantise, head)
         temperature, top_k, top_p = dataclasses.astuple(sampling)
-        top_k = top_k if top_k and top_k < head.vocab_size else None
-        if head.weight.size < SMALL_HEAD:
-            return
-        if type(head) is DenseHead:
-            if top_k is None and top_p == 1 and temperature >= 0.5:  # below that, rounding refuses too many
-                self.shortcut = RoundedSampler(head, temperature)
-            else:
-                self.columns = head.weight.T
-        elif type(head) is FactoredHead and sampling != Sampling() and not 0 < temperature < 0.05:  # else overflow
+        top_k, large = top_k if top_k and top_k < shapes.vocab_size else None, shapes.weight.size >= SMALL_HEAD
+        can_round = large and shapes.width < 4096 and uses_events(events)
+        # Below a temperature of 0.5 rounding refuses too many tokens, and below 0.05 the groups' masses overflow.
+        if type(head) is DenseHead and can_round and top_k is None and top_p == 1 and temperature >= 0.5:
+            self.way = RoundedSampler(head, temperature)
+        elif sampling == Sampling():
+            self.way = event_driven(_sample, head, features, np.zeros(2, np.float32), events=events)
+        elif large and type(head) is FactoredHead and not 0 < temperature < 0.05:
             # The likeliest token is the top one at any temperature, and a low one proposes it soonest.
-            self.shortcut = ClassSampler(head, temperature or 0.1, top_k if temperature else 1, top_p)
+            self.way = ClassSampler(head, temperature or 0.1, top_k if temperature else 1, top_p, events)
+        else:
+            self.way = event_driven(_logits, head, features, events=events)
 
     @property
     def randomness(self) -> tuple[int, ...]:
         """The shape of the uniform random numbers that one token takes."""
-        return (2,) if self.shortcut is None else (ATTEMPTS + 1, 3)
+        return (2,) if isinstance(self.way, EventDriven) else (ATTEMPTS + 1, 3)
 
     def __call__(self, features: Float[Array, " width"], uniform: Float[Array, "*randomness"]) -> Int[Array, ""]:
-        if isinstance(self.shortcut, RoundedSampler):
-            return self.shortcut(features, uniform)
-        if self.shortcut is not None:
-            token, accepted = self.shortcut(features, uniform[1:])
-            return lax.cond(
-                accepted, lambda: token, lambda: jnp.int32(self.sampling(self.head, features, uniform[0, :2]))
-            )
-        if self.columns is not None and isinstance(self.head, DenseHead):
-            logits, bias = jnp.matmul(features, self.columns, precision="highest"), self.head.bias
-            return self.sampling.choose(logits if bias is None else logits + bias, uniform)
-        return self.sampling(self.head, features, uniform)
+        way, choose = self.way, self.sampling.choose
+        if isinstance(way, ClassSampler):
+            token, accepted = way(features, uniform[1:])
+            places = way.members.ravel().astype(token.dtype)
+            return lax.cond(accepted, lambda: token, lambda: places[choose(way.logits(features), uniform[0, :2])])
+        if isinstance(way, RoundedSampler) or self.sampling == Sampling():
+            return way(features, uniform)
+        return choose(way(features), uniform)
 
 
 def generate(
@@ -120,70 +118,86 @@ def generate(
     key: PRNGKeyArray,
     sampling: Sampling = Sampling(),
     first_among: Sequence[int] = (),
+    events: bool | None = None,
 ) -> Iterator[Int[np.ndarray, " block"]]:
     """Yield `count` tokens that follow `prompt`, a few at a time. A larger count extends the same tokens.
 
-    With `first_among`, the first is one of those: say, those that begin with the space at which a prompt's text ends.
+    Args:
+        model: Its weights may be in 8 bits. They are prepared once, and kept while it lives.
+        prompt: At least one token.
+        count: How many to draw.
+        key: Decides them.
+        sampling: How each is chosen.
+        first_among: The first is one of these: say, those that begin with the space at which a prompt's text ends.
+        events: As for `event_driven`.
     """
     if len(prompt) == 0:
         raise UrchinError("A prompt needs at least one token: start it with the tokenizer's separator.")
-    model = with_precision(model, "float32")  # for one token, rounding the weights costs more than it saves
-    state, sampler = _prepare(model, sampling)
-    if len(prompt) > SHORT_PROMPT:
-        for valid, tokens in windows(np.asarray(prompt[:-1], np.int32)):
-            state = _read(model, state, tokens, valid)
-    elif len(prompt) > 1:
-        given = np.pad(np.asarray(prompt[1:], np.int32), (0, TOKENS_A_CALL + 1 - len(prompt)))
-        first, size = np.asarray(prompt[0], np.int32), np.asarray(len(prompt) - 1, np.int32)
-        state = _draw_tokens(model, sampler, state, first, key, size, given)[0]
-    token = np.asarray(prompt[-1], np.int32)
+    state, step, features = kept_for(model, _reader, events)
+    sampler = kept_for(model, _sampler, sampling, events)
+    # XLA's generator would take longer to compile, and to run, than a small model does.
+    random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+    def follow(tokens: np.ndarray) -> Iterator[np.ndarray]:
+        nonlocal state, features
+        for start in range(0, len(tokens), TOKENS_A_CALL):
+            size = len(block := tokens[start : start + TOKENS_A_CALL])
+            uniform = random.random((TOKENS_A_CALL, *sampler.randomness), np.float32)
+            state, features, block = _draw(step, sampler, state, features, pad_to(block, TOKENS_A_CALL), size, uniform)
+            yield np.asarray(block)[:size]
+
+    list(follow(np.asarray(prompt, np.int32)))
     if first_among and count:
-        allowed = np.isin(np.arange(model.head.vocab_size), first_among)
-        state, token, key = _draw_among(model, state, token, key, allowed, sampling)
+        first = _draw_among(model, features, np.asarray(first_among), random.random(2, np.float32), sampling)
+        yield from follow(np.asarray(first, np.int32)[None])
         count -= 1
-        yield np.asarray(token)[None]
-    free = np.full(TOKENS_A_CALL, -1, np.int32)
-    for start in range(0, count, TOKENS_A_CALL):
-        size = np.asarray(min(TOKENS_A_CALL, count - start), np.int32)
-        state, token, key, block = _draw_tokens(model, sampler, state, token, key, size, free)
-        yield np.asarray(block)[:size]
+    yield from follow(np.broadcast_to(np.int32(-1), max(count, 0)))
 
 
-@eqx.filter_jit
-def _prepare(model: LanguageModel, sampling: Sampling) -> tuple[PyTree, Sampler]:
-    return model.rest(), Sampler(model.head, sampling)
+def _reader(model: LanguageModel, events: bool | None) -> tuple[PyTree, EventDriven, np.ndarray]:
+    """The state at rest, the step that reads a token, and features to stand before the first."""
+    rest = at_rest(model)
+    step = event_driven(_read, model, rest, np.int32(0), events=events)
+    features = step.plan.result[1]
+    return rest, step, np.zeros(features.shape, features.dtype)
 
 
-@eqx.filter_jit
-def _read(model: LanguageModel, state: PyTree, tokens: Any, valid: Any) -> PyTree:
-    return model(state, tokens, valid)[0]
+def _read(model: LanguageModel, state: PyTree, token: Array) -> tuple[PyTree, Array]:
+    # For one token, rounding the weights to bfloat16 costs more than it saves.
+    state, features, _ = with_precision(model, "float32")(state, token[None])
+    return state, features[0]
 
 
-@eqx.filter_jit
-def _draw_among(
-    model: LanguageModel, state: PyTree, token: Any, key: PRNGKeyArray, allowed: Any, sampling: Sampling
-) -> tuple[PyTree, Array, PRNGKeyArray]:
-    (state, features, _), (key, own) = model(state, token[None]), jax.random.split(key)
-    logits = jnp.where(allowed, model.head(features[0]), -jnp.inf)
-    return state, sampling.choose(logits, jax.random.uniform(own, (2,))).astype(jnp.int32), key
+def _sampler(model: LanguageModel, sampling: Sampling, events: bool | None) -> Sampler:
+    return Sampler((model if "head" in vars(model) else dequantise(model)).head, sampling, events)
 
 
-@eqx.filter_jit
-def _draw_tokens(
-    model: LanguageModel, sampler: Sampler, state: PyTree, token: Any, key: PRNGKeyArray, size: Any, given: Any
-) -> tuple[PyTree, Array, PRNGKeyArray, Array]:
-    """The `size` tokens that follow `token`: those of `given`, and a drawn one wherever that has -1."""
-    key, draws = jax.random.split(key)
-    uniform = jax.random.uniform(draws, (TOKENS_A_CALL, *sampler.randomness))
+def _sample(head: Head, features: Array, uniform: Array) -> Array:
+    return head.sample(features, uniform)
+
+
+def _logits(head: Head, features: Array) -> Array:
+    return head(features)
+
+
+@partial(jax.jit, compiler_options=WIDE_VECTORS)
+def _draw(
+    step: EventDriven, sampler: Sampler, state: PyTree, features: Any, given: Any, size: Any, uniform: Any
+) -> tuple[PyTree, Array, Array]:
+    """Read the first `size` tokens of `given`, with a drawn one wherever that has -1."""
 
     def one(index: Array, loop: tuple[PyTree, Array, Array]) -> tuple[PyTree, Array, Array]:
-        state, token, block = loop
-        state, features, _ = model(state, token[None])
-        token = jnp.where(block[index] < 0, sampler(features[0], uniform[index]).astype(jnp.int32), block[index])
-        return state, token, block.at[index].set(token)
+        state, features, block = loop
+        token = lax.cond(block[index] < 0, lambda: jnp.int32(sampler(features, uniform[index])), lambda: block[index])
+        return *step(state, token), block.at[index].set(token)
 
-    state, token, block = lax.fori_loop(0, size, one, (state, token, given))
-    return state, token, key, block
+    return lax.fori_loop(0, size, one, (state, features, given))
+
+
+@eqx.filter_jit
+def _draw_among(model: LanguageModel, features: Any, allowed: Any, uniform: Any, sampling: Sampling) -> Array:
+    logits = dequantise(model).head(features)
+    return sampling.choose(jnp.full_like(logits, -jnp.inf).at[allowed].set(logits[allowed]), uniform)
 
 
 def _nucleus_edge(mass: Float[Array, " tokens"], wanted: Float[Array, ""]) -> Float[Array, ""]:

@@ -6,57 +6,62 @@ probabilities, and accepts by the true ones. After `ATTEMPTS` failures, the toke
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, Int32, PyTree
+from jaxtyping import Array, Bool, Float, Int, Int16, PyTree
 
+from urchin.inference.events import EventDriven, event_driven
+from urchin.kernels.events import in_one_kernel
 from urchin.models.factored_head import FactoredHead
-from urchin.models.heads import DenseHead, draw, pick
+from urchin.models.heads import DenseHead, Head, draw, pick
+from urchin.models.quantisation import dequantise
 
 ATTEMPTS = 16
+WORDS_A_TURN = 8
 Uniforms = Float[Array, "attempts 3"]
 
 
 class RoundedSampler(eqx.Module):
-    """For a dense head. It proposes from the weights rounded to 8 bits, and reads only the proposed row in float32.
+    """For a dense head. It proposes from the weights rounded to 8 bits, and reads only the proposed row exactly.
 
-    By Cauchy-Schwarz, a logit exceeds its rounded value by at most |rounding error of its row| |features|.
+    The features are rounded too, and multiplied as 16-bit integers. Cauchy-Schwarz bounds what both roundings change.
     """
 
     head: DenseHead
-    words: Int32[Array, "2 eighth vocab"]
-    """Four weights to a word, the first in its top byte. XLA widens these far faster than an array of bytes."""
+    words: Int16[Array, "turns words vocab"]
+    """Two weights to a word. The first is read as the whole word, and the second as its low byte moved to the top."""
     scale: Float[Array, " vocab"]
+    length: Float[Array, " vocab"]
     error: Float[Array, " vocab"]
+    """The length of each row, and of its rounding error."""
+    longest: Float[Array, ""]
+    """A bound on the length of any row of `words`."""
     temperature: float = eqx.field(static=True)
 
     def __init__(self, head: DenseHead, temperature: float) -> None:
         self.head, self.temperature = head, temperature
-        self.scale = jnp.abs(head.weight).max(1) / 126 / 2**24 + 1e-30
-        wanted = _in_fours(head.weight.T) / self.scale
-        words = jnp.zeros(wanted.shape[1:], jnp.int32)
-        for part in wanted[::-1]:
-            lower = lax.shift_right_logical(words, jnp.int32(8))  # these bytes stay in the value that is read
-            words = jnp.round((part - lower) / 2**24).astype(jnp.int32) << 24 | lower
-        self.words = words
-        self.error = self.scale * jnp.sqrt(jnp.square(wanted - jnp.stack(_unpack(words))).sum((0, 1, 2)))
+        self.words, self.scale, self.length, self.error, self.longest = _rounded(head)
 
     def __call__(self, features: Float[Array, " width"], uniforms: Uniforms) -> Int[Array, ""]:
-        # The barrier keeps XLA from widening all the words once, outside the loop over tokens.
-        words, x = lax.optimization_barrier((self.words, _in_fours(features[:, None])))
-        terms = sum(part[half] * x[place, half] for place, part in enumerate(_unpack(words)) for half in (0, 1))
-        rounded = jnp.matmul(jnp.ones(x.shape[2]), terms, precision="highest")  # quicker than a sum
-        bound = self.scale * rounded + self.error * jnp.linalg.norm(features)
+        norm, width = jnp.linalg.norm, len(features)
+        # The finest unit at which neither a feature nor a sum overflows.
+        unit = jnp.maximum(abs(features).max(), self.longest * norm(features) / 2**16) / (2**15 - 2 * width) + 1e-30
+        whole = jnp.round(features / unit)
+        sums = in_one_kernel(_sum_high_halves, self.words, _in_turns(whole).astype(jnp.int16))
+        rounded = (sums + jnp.float32(width)) * (2**16 * unit) * self.scale  # each product lost less than 1
+        bound = rounded + self.error * unit * norm(whole) + self.length * norm(features - unit * whole)
         bound = bound if self.head.bias is None else bound + self.head.bias
 
         def attempt(tried: Array, uniform: Array) -> tuple[Array, Array, Array]:
-            last = tried == len(uniforms) - 1
-            token = draw(lax.cond(last, lambda: self.head(features), lambda: bound) / self.temperature, uniform[:2])
-            logit = self.head.logit_of(features[None], token[None])[0]
+            logits = lax.cond(tried == len(uniforms) - 1, lambda: dequantise(self.head)(features), lambda: bound)
+            token = draw(logits / self.temperature, uniform[:2])
+            logit = dequantise(self.head.rows(token[None]))(features)[0]
             return tried + 1, token, uniform[2] < jnp.exp((logit - bound[token]) / self.temperature)
 
         return _until_accepted(attempt, jnp.int32(0), uniforms)[0]
@@ -65,25 +70,33 @@ class RoundedSampler(eqx.Module):
 class ClassSampler(eqx.Module):
     """For the class-based head, at any temperature and cut. No token is likelier than its group, so few are read."""
 
-    groups: DenseHead
-    weight: Float[Array, "groups size width"]
-    bias: Float[Array, "groups size"]
+    of_groups: EventDriven
+    in_group: EventDriven
+    members: Int[Array, "groups size"]
     temperature: float = eqx.field(static=True)
     top_k: int | None = eqx.field(static=True)
     top_p: float = eqx.field(static=True)
 
-    def __init__(self, head: FactoredHead, temperature: float, top_k: int | None, top_p: float) -> None:
-        self.groups, (self.weight, self.bias) = head.groups, head.by_group()
+    def __init__(
+        self, head: FactoredHead, temperature: float, top_k: int | None, top_p: float, events: bool | None = None
+    ) -> None:
+        features = example_features(head)
+        self.of_groups = event_driven(_of_groups, head, features, events=events)
+        self.in_group = event_driven(_in_group, head, features, np.int32(0), events=events)
+        self.members = _members(head)
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
+
+    def logits(self, features: Float[Array, " width"]) -> Float[Array, " places"]:
+        """Those of every group, in the order of `members`."""
+        within = lax.map(partial(self.in_group, features), jnp.arange(len(self.members), dtype=jnp.int32))
+        return (self.of_groups(features)[:, None] + within).ravel()
 
     def __call__(self, features: Float[Array, " width"], uniforms: Uniforms) -> tuple[Int[Array, ""], Bool[Array, ""]]:
         """A token, and whether it was accepted."""
-        size = self.bias.shape[1]
-        ceilings = jax.nn.log_softmax(self.groups(features)) / self.temperature
+        ceilings = self.of_groups(features) / self.temperature
 
         def logits_in(group: Array) -> Array:
-            within = jax.nn.log_softmax(DenseHead(self.weight[group], self.bias[group])(features))
-            return ceilings[group] + within / self.temperature
+            return ceilings[group] + self.in_group(features, jnp.int32(group)) / self.temperature
 
         def attempt(bounds: Array, uniform: Array) -> tuple[Array, Array, Array]:
             group = pick(bounds, uniform[0])
@@ -96,14 +109,14 @@ class ClassSampler(eqx.Module):
                     accepted, lambda: self._survives_cuts(logits, member, others, logits_in), lambda: False
                 )
             # The group's mass is now known, so it is never refused again.
-            return bounds.at[group].set(mass), group * size + member, accepted
+            return bounds.at[group].set(mass), self.members[group, member], accepted
 
         return _until_accepted(attempt, ceilings + self._slack, uniforms)
 
     @property
     def _slack(self) -> float:
         """ln of the most by which a group's mass exceeds its ceiling: above a temperature of one, if it is flat."""
-        return max(0, 1 - 1 / self.temperature) * math.log(self.bias.shape[1])
+        return max(0, 1 - 1 / self.temperature) * math.log(self.members.shape[1])
 
     def _survives_cuts(self, own: Array, member: Array, ceilings: Array, logits_in: Callable[[Array], Array]) -> Array:
         """Whether the cuts keep this `member` of the group with the logits `own`.
@@ -163,12 +176,54 @@ class _Seen(NamedTuple):
     likeliest: Array
 
 
-def _in_fours(rows: Float[Array, "width columns"]) -> Float[Array, "4 2 eighth columns"]:
-    return jnp.pad(rows, ((0, -len(rows) % 8), (0, 0))).reshape(4, 2, -1, rows.shape[1])
+def example_features(head: Head) -> jax.ShapeDtypeStruct:
+    """The shape of one token's features, for a head that may be in 8 bits."""
+    return eqx.filter_eval_shape(lambda own: dequantise(own).weight[0], head)
 
 
-def _unpack(words: Array) -> list[Array]:
-    return [(words << 8 * place).astype(jnp.float32) for place in range(4)]
+@jax.jit
+def _rounded(head: DenseHead) -> tuple[Array, ...]:
+    weight = dequantise(head).weight
+    scale = jnp.abs(weight).max(1) / 126 / 256 + 1e-30
+    first, second = _in_turns(weight.T / scale)
+    low = jnp.round(second / 256).astype(jnp.int16) & 255
+    words = jnp.round((first - low) / 256).astype(jnp.int16) << 8 | low
+    error = scale * jnp.sqrt((jnp.square(first - words) + jnp.square(second - (words << 8))).sum((0, 1)))
+    length = jnp.linalg.norm(weight, axis=1)
+    return words, scale, length, error, ((length + error) / scale).max()
+
+
+def _in_turns(rows: Float[Array, "width ..."]) -> Float[Array, "2 turns words ..."]:
+    padding = [(0, -len(rows) % (2 * WORDS_A_TURN))] + [(0, 0)] * (rows.ndim - 1)
+    return jnp.pad(rows, padding).reshape(2, -1, WORDS_A_TURN, *rows.shape[1:])
+
+
+def _sum_high_halves(words: Int16[Array, "turns words vocab"], x: Int16[Array, "2 turns words"]) -> Array:
+    """The sum of floor(weight * x / 2^16) for each token. A processor has one instruction for many such products."""
+
+    def turn(number: Array, total: Array) -> Array:
+        terms = [
+            ((words[number, place] << 8 * byte).astype(jnp.int32) * x[byte, number, place] >> 16).astype(jnp.int16)
+            for place in range(WORDS_A_TURN)
+            for byte in (0, 1)
+        ]
+        return sum(terms, total)
+
+    return lax.fori_loop(0, len(words), turn, jnp.zeros(words.shape[2], jnp.int16))
+
+
+def _of_groups(head: FactoredHead, features: Array) -> Array:
+    return jax.nn.log_softmax(head.groups(features))
+
+
+def _in_group(head: FactoredHead, features: Array, group: Array) -> Array:
+    return jax.nn.log_softmax(head.within(features, group))
+
+
+@eqx.filter_jit
+def _members(head: FactoredHead) -> Array:
+    head = dequantise(head)
+    return jnp.vectorize(head.token_at)(*jnp.indices(head.by_group()[1].shape))
 
 
 def _until_accepted(

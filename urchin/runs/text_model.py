@@ -21,7 +21,7 @@ from urchin.data.tokenizer import Tokenizer
 from urchin.dynamics import Mode, Serial
 from urchin.errors import UrchinError
 from urchin.inference.generation import Sampling, generate
-from urchin.inference.scoring import WINDOW, Piece, score_stream
+from urchin.inference.scoring import WINDOW, Piece, score_by_events, score_stream, streams_by_events
 from urchin.models import LanguageModel, ModelConfig
 from urchin.models.quantisation import dequantise
 from urchin.runs.folder import Run
@@ -164,7 +164,8 @@ class TextModel:
         """The surprisals of each line and its line end as it arrives, as one document and in constant memory."""
         if isinstance(lines, str):
             raise UrchinError("stream takes lines, such as an open file. For one string, use surprisal.")
-        return self._surprisals((self.tokenizer.encode(line.removesuffix("\n") + "\n") for line in lines), mode)
+        parts = (self.tokenizer.encode(line.removesuffix("\n") + "\n") for line in lines)
+        return self._surprisals(parts, mode, type(mode) is Serial and streams_by_events(self.stored))
 
     def generate(
         self,
@@ -187,11 +188,11 @@ class TextModel:
         tokenizer, spaced = self.tokenizer, bool(re.search(r"\S \Z", prompt))
         first = [token for token, piece in enumerate(tokenizer.pieces()) if piece[:1] == b" "] if spaced else []
         ids = [tokenizer.separator, *tokenizer.encode(prompt[:-1] if first else prompt)]
-        texts = tokenizer.decode_stream(generate(self.model, ids, tokens, jax.random.key(seed), sampling, first), ids)
+        texts = tokenizer.decode_stream(generate(self.stored, ids, tokens, jax.random.key(seed), sampling, first), ids)
         yield next(texts, "").removeprefix(" " if first else "")
         yield from texts
 
-    def _surprisals(self, parts: Iterable[list[int]], mode: Mode) -> Iterator[Surprisal]:
+    def _surprisals(self, parts: Iterable[list[int]], mode: Mode, events: bool = False) -> Iterator[Surprisal]:
         def pieces() -> Iterator[Piece]:
             # Only a last part can end in anything but the separator.
             for ids in parts:
@@ -199,7 +200,8 @@ class TextModel:
                 yield tokens[:-1], tokens[1:], np.zeros(len(ids), bool)
 
         kept, fed = tee(pieces())
-        for piece, scored in zip(kept, score_stream(self.model, fed, mode), strict=True):
+        losses = score_by_events(self.stored, fed) if events else score_stream(self.model, fed, mode)
+        for piece, scored in zip(kept, losses, strict=True):
             yield Surprisal(piece[1], scored.nats / math.log(2))
 
 

@@ -15,6 +15,7 @@ from urchin.dynamics import Activity, Mode, Parallel, Region, RegionState, Seria
 from urchin.dynamics.modes import Result
 from urchin.dynamics.region import Trace
 from urchin.dynamics.serial import step
+from urchin.inference.events import EventDriven, event_driven
 from urchin.testing.cases import Case, compiled
 
 TOLERANCE = 1e-9
@@ -99,6 +100,16 @@ def gradients_are_serial(case: Case, rng: np.random.Generator) -> None:
         assert_close(gradient(_with_nan_padding(case), mode, probe), serial)
 
 
+def events_give_the_serial_result(case: Case, rng: np.random.Generator) -> None:
+    """Fact 9: reading only the rows of the neurons that fired changes nothing, be they none, some or all."""
+    rates = np.asarray(case.state.spikes), np.zeros(case.state.spikes.shape), np.ones(case.state.spikes.shape)
+    token = jax.tree.map(lambda x: np.asarray(x)[0], (case.drive, case.valid, case.reset))
+    prepared = event_driven(_one_token, case.region, case.state, token)
+    for spikes in rates:
+        start = case.but(state=RegionState(case.state.variables, jax.device_put(spikes)))
+        assert_close(_run_events(prepared, start), _outputs(start.run(Serial())))
+
+
 def padding_is_skipped(case: Case, rng: np.random.Generator) -> None:
     """Padding changes nothing, wherever it stands and even if it holds NaN."""
     valid, reset = case.masks
@@ -175,6 +186,15 @@ class _PlainScan(Mode):
             lambda now, x: step(region, region.weights_by_lag, now, *x), state, (drive, valid, reset)
         )
         return state, trace.with_settling(Settling())
+
+
+def _one_token(region: Region, state: RegionState, token: PyTree) -> tuple[RegionState, Trace]:
+    return step(region, region.weights_by_lag, state, *token)
+
+
+@compiled
+def _run_events(prepared: EventDriven, case: Case) -> tuple[RegionState, Trace]:
+    return jax.lax.scan(lambda *inputs: prepared(*inputs), case.state, (case.drive, case.valid, case.reset))
 
 
 def _trace(activity: Activity) -> Trace:

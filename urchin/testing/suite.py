@@ -21,6 +21,7 @@ PROPERTIES: tuple[Property, ...] = (
     properties.any_chunking_gives_the_same,
     properties.variables_stay_bounded,
     properties.gradients_are_serial,
+    properties.events_give_the_serial_result,
     properties.padding_is_skipped,
     properties.a_reset_forgets_everything,
     properties.batch_neighbours_do_not_matter,
