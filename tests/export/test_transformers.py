@@ -14,10 +14,13 @@ import numpy as np
 import pytest
 
 import urchin
-from tests.analysis.untrained import build, tokenizer
+from tests.analysis.untrained import TEXT, build, tokenizer
 from tests.export.outside import ResonatorsConfig
 from urchin.export.huggingface import export_huggingface
 from urchin.inference.generation import Sampling, generate
+from urchin.models import EventsConfig
+from urchin.models.word_classes import Usage, fit_to_text
+from urchin.runs.exported import to_real
 from urchin.runs.text_model import TextModel
 from urchin.runs.weights import named_arrays
 
@@ -117,20 +120,26 @@ def test_generation_goes_on_past_line_ends_and_keeps_them(seen):
     assert bytes(seen["written"].tolist()).decode() == TEXTS[1] + "\n\n\n"
 
 
-def test_a_users_model_and_an_export_of_the_first_release_give_our_logits_and_gradients(tmp_path):
+def spike_driven():
+    """It has a primitive of our own, integer state, learned classes, and 8-bit weights."""
+    config, text = EventsConfig(vocab_size=300, width=16, depth=1, routes=3, frequent=4), np.asarray(ids(TEXT))
+    model = fit_to_text(build(config), Usage(text, np.bincount(text, minlength=300)))
+    return urchin.quantise(TextModel(model, tokenizer(), config))
+
+
+def test_other_architectures_and_an_export_of_the_first_release_give_our_loss_and_gradients(tmp_path):
     config, tokens = ResonatorsConfig(vocab_size=300), ids(TEXTS[0])
-    export_huggingface(TextModel(build(config), tokenizer(), config), tmp_path / "mine")
+    models = {"mine": TextModel(build(config), tokenizer(), config), "events": spike_driven()}
+    for name, lm in models.items():
+        export_huggingface(lm, tmp_path / name)
     shutil.unpack_archive(Path(__file__).with_name("stored-0.1.0.zip"), tmp_path)
-    folders = [tmp_path / name for name in ("mine", "urchin-export", "flagship-export")]
-    run_offline(tmp_path, "-c", DIFFERENTIATE, json.dumps(tokens.tolist()), *folders)
-    for folder in folders:
-        theirs, (value, gradient) = np.load(folder / "seen.npz"), loss_and_gradient(urchin.load(folder).model, tokens)
+    models |= {name: urchin.load(tmp_path / name) for name in ("urchin-export", "flagship-export")}
+    run_offline(tmp_path, "-c", DIFFERENTIATE, json.dumps(tokens.tolist()), *(tmp_path / name for name in models))
+    for name, lm in models.items():
+        theirs, (value, gradient) = np.load(tmp_path / name / "seen.npz"), loss_and_gradient(lm.model, tokens)
         assert theirs["loss"] == pytest.approx(float(value), rel=1e-5)
-        np.testing.assert_allclose(theirs["head.weight"], gradient.head.weight, rtol=1e-3, atol=1e-6)
-        if folder.name == "mine":
-            np.testing.assert_allclose(
-                theirs["turn"], np.stack([gradient.turn.real, -gradient.turn.imag], -1), rtol=1e-3
-            )
+        for weight, ours in named_arrays(to_real(jax.tree.map(np.conj, gradient))).items():
+            np.testing.assert_allclose(theirs[weight], ours, rtol=1e-3, atol=1e-6)
 
 
 def test_gradients_are_ours(seen):

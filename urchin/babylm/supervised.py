@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -91,9 +92,10 @@ class Tagging(FineTuningTask):
             return ScoredItems(scored.score)
         test, tagger, predictions = _read_tagging(data)[1], load_finetuned(lm, self.name, cache.root / "finetuned"), {}
         sentences = [example.parts for example in test]
-        cut = encode(lm.tokenizer, sentences, tagger.protocol)  # the official script tags no word past the cut
-        for example, tags, encoded in zip(test, tagger.tag(sentences, mode), cut, strict=True):
-            predictions.setdefault(example.group, []).append(" ".join(tags[: encoded.spans]))
+        # The official script cuts these sentences as in training, which `tagger.tag` does not.
+        tags = (tagger.classes[index] for index in tagger.logits(sentences, mode).argmax(1).tolist())
+        for example, encoded in zip(test, encode(lm.tokenizer, sentences, tagger.protocol), strict=True):
+            predictions.setdefault(example.group, []).append(" ".join(islice(tags, encoded.spans)))
         scored = ScoredItems(scored.score, predictions=predictions)
         cache.write(self.name, digest(mode), scored)
         return scored
