@@ -15,8 +15,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PyTree, Real
 
 ROWS_A_TURN = 8
 """Rows that are added in one pass over the sum."""
-LIBRARY_SIZE = 4096
-"""XLA hands the reduction of an array this large to a library, which a kernel cannot call."""
+LIBRARY_SIZE = 2048
+"""XLA may pad an array this large to 4,096 values, and then hand its reduction to a library outside the kernel."""
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 """Compiler options for one `jit`. XLA leaves half of an AVX-512 register unused without them."""
 
