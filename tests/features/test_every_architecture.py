@@ -95,7 +95,7 @@ def test_every_feature(name, tmp_path, english_file, blimp):
 
     page = urchin.write_report(lm, tmp_path / "page.html", text=TEXT).read_text(encoding="utf-8")
     assert TEXT in re.sub("<[^>]*>", "", page)
-    if name in ("urchin", "flagship", "outside"):
+    if name in ("urchin", "flagship", "events", "outside"):
         silenced = urchin.record(urchin.clamp(lm, 0, firing=True), TEXT)
         assert silenced.regions[0].spikes[:, 0].all()
     else:
