@@ -46,10 +46,10 @@ class TwoCompartmentConfig(NeuronConfig, frozen=True, tag="two_compartment"):
     """The neuron of the `events` preset, with leaks spread evenly.
 
     Args:
-        threshold: As a multiple of the population's root-mean-square voltage. At 1, about a quarter of it fires.
+        threshold: As a multiple of the population's root-mean-square voltage. At 0.75, about a third of it fires.
     """
 
-    threshold: Positive = 1.0
+    threshold: Positive = 0.75
 
     def build(self, key: PRNGKeyArray, region: RegionConfig) -> TwoCompartmentNeuron:
         if region.lateral:

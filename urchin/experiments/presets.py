@@ -52,6 +52,9 @@ _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=
 _MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
 _EXACT = ObjectiveConfig(mode="auto", products="auto")
 _SAMPLED = ObjectiveConfig(mode="auto", loss="auto", draws=8, products="auto", repeat_penalty=0.03)
+_EVENTS = TrainConfig(
+    model=EventsConfig(), objective=_EXACT, optimiser=OptimiserConfig(weight_decay=0.075, muon=2.0), batch_size=64
+)
 
 PRESETS: dict[str, TrainConfig] = {
     "paper": TrainConfig(
@@ -75,9 +78,8 @@ PRESETS: dict[str, TrainConfig] = {
         batch_size=128,
         accumulate=4,  # a quarter of the batch stays in a processor's cache
     ),
-    "events": TrainConfig(
-        model=EventsConfig(), objective=_EXACT, optimiser=OptimiserConfig(weight_decay=0.075, muon=2.0)
-    ),
+    "events": _EVENTS,
+    "dense": _EVENTS.with_settings({"model.graded": True, "model.width": 128, "model.routes": 16}),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
     "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),

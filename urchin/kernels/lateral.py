@@ -39,10 +39,14 @@ def _scan_plainly(inputs: PyTree, weights: Array | None, masks: PyTree, *, step:
     region, state, drive = inputs
 
     def body(state: PyTree, token: PyTree) -> tuple[PyTree, PyTree]:
-        return step(region, weights, state, *token)
+        return step(region, weights, state, jnp.concatenate(token[0]), *token[1:])
 
+    if len(drive) == 1:
+        return scan_tokens(body, state, ([drive], *masks))
+    # XLA does not vectorise a slice of a token's slice, so each kind of current has an array of its own.
+    currents = jnp.array_split(drive, region.neuron.inputs_per_neuron, axis=1)
     # Repeating the elementwise work in the backward pass is quicker than storing it.
-    return scan_tokens(body if len(drive) == 1 else jax.checkpoint(body, prevent_cse=False), state, (drive, *masks))
+    return scan_tokens(jax.checkpoint(body, prevent_cse=False), state, (currents, *masks))
 
 
 _scan_with_bulk_gradient = eqx.filter_custom_jvp(_scan_plainly)

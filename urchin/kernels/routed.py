@@ -75,7 +75,9 @@ def _sum_outer(x: Array, y: Array, which: Array, groups: int, precision: Precisi
     x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
 
     def visit(sums: Array, group: Array, first: Array, rows: Array, real: Array) -> Array:
-        turned = lax.optimization_barrier(jnp.where(real[:, None], _take(x, rows), 0).T)  # as in `project`
+        # Turned in two halves, it is really copied. A CPU has no bfloat16 kernel for a transpose that is folded in.
+        halves = jnp.where(real[:, None], _take(x, rows), 0).reshape(2, -1, x.shape[1])
+        turned = lax.collapse(jnp.moveaxis(lax.optimization_barrier(halves.mT), 1, 0), 1)
         total = sums[group] + einsum("ir,ro->io", turned, _take(y, rows), precision)
         return lax.dynamic_update_index_in_dim(sums, total, group, 0)
 

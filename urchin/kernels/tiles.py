@@ -124,9 +124,7 @@ class Tiling(NamedTuple):
                 if name == "pad":
                     return jnp.full(self.side, operands[1](()))
                 place -= count
-        raise UrchinError(
-            f"The fused mode cannot take {name} across tiles of neurons. Use the serial mode."
-        )
+        raise UrchinError(f"The fused mode cannot take {name} across tiles of neurons. Use the serial mode.")
 
     def _sum(self, operand: Tiled, shape: Shape, axes: Sequence[int], index: Index) -> Array:
         def of_tile(place: Index, part: tuple[slice, ...]) -> Array:

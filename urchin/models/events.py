@@ -14,7 +14,7 @@ from urchin.models.relays import RELAYING, RelayConfig, TokenTableConfig
 
 
 class EventsConfig(HeadedConfig, frozen=True, tag="events"):
-    """A region that a table drives, then regions that spikes drive, and a recall of earlier tokens.
+    """A region that a table drives, then regions that spikes drive, with a recall of earlier tokens before the last.
 
     Args:
         width: Columns of the embedding, and neurons in each region.
@@ -27,14 +27,13 @@ class EventsConfig(HeadedConfig, frozen=True, tag="events"):
     """
 
     head: HeadConfig = ClassesHeadConfig()
-    width: Count = 192
-    depth: Count = 4
+    width: Count = 208
+    depth: Count = 3
     routes: Count = 8
     frequent: Count = 1024
     region: RegionConfig = RELAYING
     recall: RecallConfig | None = RecallConfig()
     graded: bool = False
-    after: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,11 +44,7 @@ class EventsConfig(HeadedConfig, frozen=True, tag="events"):
         """A new model that starts near `log_unigram`."""
         relay = RelayConfig(routes=self.routes, region=self.region, graded=self.graded)
         recall = () if self.recall is None else (self.recall.with_settings({"graded": self.graded}),)
-        blocks = (
-            TokenTableConfig(frequent=self.frequent, region=self.region),
-            *[relay] * (self.depth - self.after),
-            *recall,
-            *[relay] * self.after,
-        )
+        table = TokenTableConfig(frequent=self.frequent, region=self.region)
+        blocks = (table, *[relay] * (self.depth - 1), *recall, relay)
         shared = {name: getattr(self, name) for name in ("vocab_size", "head", "width")}
         return BlocksConfig(blocks=blocks, **shared).build(key, log_unigram)

@@ -99,13 +99,12 @@ class RecallConfig(BlockConfig, frozen=True, tag="recall"):
     """
 
     longest: Count = 2
-    depth: Count = 2
+    depth: Count = 3
     slots: Count = 1024
     graded: bool = False
-    start: float = 0.5
 
     def build(self, key: PRNGKeyArray, model: BlocksConfig, place: int) -> Recall:
         recalled, shape = self.longest * self.depth, (self.longest, self.slots, self.depth)
         return Recall(
-            jnp.full((recalled, model.width), self.start), Linear(model.width, recalled, key, 0.0), shape, self.graded
+            jnp.full((recalled, model.width), 0.5), Linear(model.width, recalled, key, 0.0), shape, self.graded
         )

@@ -15,7 +15,7 @@ from urchin.models.roles import Role, parameter_roles
 
 Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
-OWN_STEP = 0.3
+OWN_STEP = 0.2
 
 
 class OptimiserConfig(Config, frozen=True, kw_only=True):
