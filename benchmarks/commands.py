@@ -65,6 +65,7 @@ def tasks(setup: Setup) -> list[Figure]:
         ),
         "tokenise": Work(_uncached(setup, tokenize, train, trained.tokenizer), train.words, text, "words/s"),
         "score": Work(lambda: trained.score(dev), scored),
+        "score a sentence": Work(lambda: trained.surprisal(passages[0]), 1, "10 words", "texts/s"),
         "generate": Work(lambda: trained.generate("The", drawn), drawn),
         "evaluate": Work(lambda: rank(trained.model, trained.tokenizer, ranking), len(pairs), "10 words", "pairs/s"),
         "fine-tune": Work(lambda: finetune(trained, task), examples, "20 words; validation included", "examples/s"),
@@ -72,7 +73,8 @@ def tasks(setup: Setup) -> list[Figure]:
 
     def on_a_copy(name: str, *options: object) -> Call:
         """Commands keep their results in the run, and would find them there the next time."""
-        return lambda: _finish(name, shutil.copytree(run, _fresh(setup) / "run"), *options)
+        unread = shutil.ignore_patterns("checkpoints")
+        return lambda: _finish(name, shutil.copytree(run, _fresh(setup) / "run", ignore=unread), *options)
 
     budget = setup.scaled(2**17)
     texts = "--data", files / "train.txt", "--dev", files / "dev.txt", "--tokens", budget
@@ -83,20 +85,19 @@ def tasks(setup: Setup) -> list[Figure]:
         "urchin eval": (on_a_copy("eval", "--pairs", files / "pairs.jsonl"), f"{len(pairs):,} pairs"),
         "urchin finetune": (on_a_copy("finetune", "--data", files, "--tasks", "rte"), f"{examples:,} examples"),
     }
-    timings = measure({name: call for name, (call, _) in commands.items()}, repeats)
-    durations = [duration("commands", name, timings[name], note) for name, (_, note) in commands.items()]
-    return rates("python", python, repeats) + durations
+    timings = measure({name: call for name, (call, _) in commands.items() if setup.wants(name)}, repeats)
+    durations = [duration("commands", name, timing, commands[name][1]) for name, timing in timings.items()]
+    return rates("python", {name: work for name, work in python.items() if setup.wants(name)}, repeats) + durations
 
 
 @cache
 def _run(setup: Setup) -> Path:
-    """A run of full size, trained for a few steps, without the checkpoints that no command here reads."""
+    """The given run, or one of full size that is trained for a few steps."""
+    if setup.run:
+        return setup.run
     train, dev = setup.corpora
     config = replace(library.preset(setup.size), tokens=8 * setup.size.tokens)
-    run = train_language_model(setup.scratch / "run", train, dev.trim(2000), config, tokenizer=setup.tokenizer)
-    for name in run.resumable():
-        shutil.rmtree(run.checkpoint(name))
-    return run.path
+    return train_language_model(setup.scratch / "run", train, dev.trim(2000), config, tokenizer=setup.tokenizer).path
 
 
 def _until_output(*arguments: object) -> float:

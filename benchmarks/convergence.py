@@ -4,7 +4,9 @@ Every run has a whole schedule of its own length and is scored with the exact fl
 The times leave out compilation and scoring on both sides.
 """
 
-from functools import cache, partial
+import sys
+from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,12 +17,14 @@ from jaxtyping import Array
 from msgspec.structs import replace
 
 from benchmarks import library
+from benchmarks.learners import Learner
 from benchmarks.paper_method import weights_of
-from benchmarks.peers import PEERS, Peer
+from benchmarks.peers import PEERS, TRANSFORMER
 from benchmarks.results import Figure
 from benchmarks.setup import Setup
 from benchmarks.throughput import peer_training
 from benchmarks.timing import fastest, seconds
+from benchmarks.workloads import Size
 from urchin.data.batches import batches
 from urchin.data.cache import tokenize
 from urchin.errors import UrchinError
@@ -30,7 +34,8 @@ from urchin.losses.exact import token_losses
 from urchin.models import LanguageModel
 from urchin.training.loop import STEPS_PER_CALL
 
-BUDGETS = (1, 1.25, 1.5, 2, 3)
+TABLE = "time to loss"
+BUDGETS = (0.5, 0.75, 1, 1.25, 1.5, 2, 3)
 """The multiples of the peer's tokens that the library may take, in turn, to reach the peer's loss."""
 DEV_TOKENS = 32768
 
@@ -42,33 +47,48 @@ class Outcome(NamedTuple):
     seconds: float
     tokens: int
 
+    def __str__(self) -> str:
+        return f"{self.loss:.3f} nats after {self.tokens:,} tokens"
+
+
+def shortcuts(setup: Setup) -> list[Figure]:
+    """Dev losses at equal tokens, with and without the sampled softmax and the class-based head."""
+    race = _Race(setup, setup.size)
+    tuned = library.preset(race.size)
+    changes = {"urchin, tuned": {}, "urchin, exact loss": library.EXACT, "urchin, factored head": library.FACTORED}
+    runs = {
+        name: race.library(tuned.with_settings(changes[name]), setup.tokens) for name in filter(setup.wants, changes)
+    }
+    note = f"{race.steps * race.size.tokens:,} tokens of {setup.corpus_name}, V = {race.size.vocab:,}"
+    return [Figure("dev loss", name, run.loss, "nats", note=note) for name, run in runs.items()]
+
 
 def convergence(setup: Setup) -> list[Figure]:
-    """Dev losses at equal tokens, then times at equal dev loss."""
-    race = _Race(setup)
-    tuned = library.preset(race.size)
-    ours = cache(race.library)
-    runs = {
-        "urchin, tuned": ours(tuned, setup.tokens),
-        "urchin, exact loss": ours(tuned.with_settings(library.EXACT), setup.tokens),
-        "urchin, factored head": ours(tuned.with_settings(library.FACTORED), setup.tokens),
-    }
-    times = [Figure("time to loss", "fastest peer", None, note="no peer with the same equations is installed")]
-    if peers := {peer.name: peer for peer in PEERS if peer.same_equations and not peer.missing}:
-        name = fastest({name: peer_training(setup, peer).call for name, peer in peers.items()})
-        runs[name] = goal = race.peer(peers[name])
-        tries = (ours(tuned, int(share * setup.tokens)) for share in BUDGETS)
-        reached = next((outcome for outcome in tries if outcome.loss <= goal.loss), None)
-        times = [_time("urchin, tuned", reached), _time("fastest peer", goal, f"{name}: ")]
-    note = f"{runs['urchin, tuned'].tokens:,} tokens of {setup.corpus_name}, V = {race.size.vocab:,}"
-    return [Figure("dev loss", name, run.loss, "nats", note=note) for name, run in runs.items()] + times
+    """The fastest peer's time for its tokens, and the time that `tuned` takes to the same dev loss."""
+    peers = {peer.name: peer for peer in PEERS if peer.same_equations and setup.wants(peer.name) and not peer.missing}
+    if not peers:
+        return [Figure(TABLE, "fastest peer", None, note="no peer with the same equations is installed")]
+    race = _Race(setup, setup.size)
+    peer = peers[fastest({name: peer_training(setup, peer).call for name, peer in peers.items()})]
+    tuned, weights = library.preset(race.size), weights_of(race.size.model(race.counts))
+    goal = race.peer(peer.code.learner(peer, race.size, not setup.quick, weights, tuned.optimiser, race.steps)[0])
+    return [race.reach(goal, "urchin, tuned", tuned, BUDGETS[2:]), _time("fastest peer", goal, f"{peer.name}: ")]
 
 
-def _time(name: str, outcome: Outcome | None, who: str = "") -> Figure:
-    if outcome is None:
-        return Figure("time to loss", name, None, note=f"not reached with {BUDGETS[-1]} times the peer's tokens")
-    note = f"{who}{outcome.loss:.3f} nats after {outcome.tokens:,} tokens"
-    return Figure("time to loss", name, outcome.seconds, "s", note=note)
+def transformer(setup: Setup) -> list[Figure]:
+    """A Transformer's time for its tokens, and the time that the flagship takes to the same dev loss."""
+    if missing := TRANSFORMER.missing:
+        return [Figure(TABLE, TRANSFORMER.name, None, note=missing.note)]
+    from benchmarks.peers import torch_transformer
+
+    config, size = library.flagship(setup.size._replace(vocab=setup.tokenizer.vocab_size), setup.quick)
+    race = _Race(setup, size)
+    goal = race.peer(torch_transformer.learner(config, race.counts, race.steps, not setup.quick)[0])
+    return [race.reach(goal, "urchin, flagship", config, BUDGETS), _time(TRANSFORMER.name, goal)]
+
+
+def _time(name: str, outcome: Outcome, who: str = "") -> Figure:
+    return Figure(TABLE, name, outcome.seconds, "s", note=f"{who}{outcome}")
 
 
 @eqx.filter_jit
@@ -80,11 +100,11 @@ def _exact_loss(model: LanguageModel, tokens: np.ndarray, targets: np.ndarray) -
 class _Race:
     """The batches and dev windows that all runs share."""
 
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.size = setup, setup.size._replace(vocab=setup.tokenizer.vocab_size)
+    def __init__(self, setup: Setup, size: Size) -> None:
+        self.setup, self.size = setup, size._replace(vocab=setup.tokenizer.vocab_size)
         train, dev = (tokenize(corpus, setup.tokenizer) for corpus in setup.corpora)
         self.counts, self.batches = train.counts(), batches(train, self.size.batch, self.size.length, seed=0)
-        self.train = train
+        self.train, self.steps = train, -(-setup.tokens // self.size.tokens)
         if len(dev) < self.size.tokens:
             raise UrchinError(f"The dev text has {len(dev):,} tokens, less than one batch. Give more with --dev.")
         # Windows from all over the dev text. Each is whole and has no reset, which peers would not honour.
@@ -107,10 +127,16 @@ class _Race:
         loss = fmean(float(_exact_loss(trainer.state.model, *pair)) for pair in self.dev)
         return Outcome(loss, took, trainer.steps * self.size.tokens)
 
-    def peer(self, peer: Peer) -> Outcome:
-        steps = -(-self.setup.tokens // self.size.tokens)
-        weights, optimiser = weights_of(self.size.model(self.counts)), library.preset(self.size).optimiser
-        learner, _ = peer.code.learner(peer, self.size, not self.setup.quick, weights, optimiser, steps)
-        each = [seconds(partial(learner.train, *self.batches[i][:2])) for i in range(steps)]
+    def reach(self, goal: Outcome, name: str, config: TrainConfig, budgets: Sequence[float]) -> Figure:
+        """The time of the shortest run whose dev loss is as low as the goal's."""
+        for share in budgets:
+            outcome = self.library(config, int(share * self.setup.tokens))
+            print(f"{name}: {outcome}. The goal: {goal}, in {goal.seconds:.1f} s.", file=sys.stderr)
+            if outcome.loss <= goal.loss:
+                return _time(name, outcome)
+        return Figure(TABLE, name, None, note=f"not reached with {budgets[-1]} times the peer's tokens")
+
+    def peer(self, learner: Learner) -> Outcome:
+        each = [seconds(partial(learner.train, *self.batches[i][:2])) for i in range(self.steps)]
         took = sum(each[1:]) + min(each)  # the first step compiles, so it counts as the quickest
-        return Outcome(fmean(learner.loss(*pair) for pair in self.dev), took, steps * self.size.tokens)
+        return Outcome(fmean(learner.loss(*pair) for pair in self.dev), took, self.steps * self.size.tokens)

@@ -35,6 +35,13 @@ def preset(size: Size, name: str = "tuned") -> TrainConfig:
     return PRESETS[name].with_settings(model | {"batch_size": size.batch, "length": size.length})
 
 
+def flagship(size: Size, quick: bool) -> tuple[TrainConfig, Size]:
+    """That preset for the vocabulary of `size`, and its batch's size. A quick run takes the batch of `size` too."""
+    config = PRESETS["flagship"]
+    size = size if quick else size._replace(batch=config.batch_size, length=config.length)
+    return config.with_settings({"model.vocab_size": size.vocab, "batch_size": size.batch, "length": size.length}), size
+
+
 def new_model(config: TrainConfig) -> LanguageModel:
     """A preset's model before training."""
     return jax.jit(config.model.build)(jax.random.key(0))

@@ -49,12 +49,21 @@ class Cost(NamedTuple):
 
 HEADLINES = (
     Speedup("Training, over the paper's method", "training", "urchin, tuned", (PAPER,)),
-    Cost("Its cost in dev loss at equal tokens, nats", "dev loss", "urchin, tuned", "urchin, exact loss"),
+    Speedup("The chosen precision, over the other", "training", "urchin, tuned", ("urchin, the other precision",)),
+    Cost(
+        "The sampled softmax's cost in dev loss at equal tokens, nats",
+        "dev loss",
+        "urchin, tuned",
+        "urchin, exact loss",
+    ),
     Speedup("Training with the exact loss, over the paper's method", "training", "urchin, exact loss", (PAPER,)),
     Speedup("Core alone, over the fastest peer with the same equations", "core", "urchin, serial", _SAME),
     Speedup("Core alone, over Spyx's simpler stock neuron", "core", "urchin, serial", (SPYX_STOCK.name,)),
     Speedup("Whole model, exact loss, over the fastest peer", "training", "urchin, exact loss", _ALL_PEERS),
     Speedup("Time to the same dev loss, over the fastest peer", "time to loss", "urchin, tuned", ("fastest peer",)),
+    Speedup("The flagship's, over a Transformer's", "time to loss", "urchin, flagship", ("PyTorch Transformer",)),
+    Speedup("A step of the flagship, over a Transformer's", "flagship", "urchin, flagship", ("PyTorch Transformer",)),
+    Speedup("Its share of the matrix-multiply limit", "flagship", "urchin, flagship", ("its multiplications alone",)),
     Speedup("Parallel mode, core alone, over the log-domain scan", "core", "urchin, parallel", (PAPER,)),
     Speedup("Exact scoring on one core, over a plain scan", "scoring", "urchin", ("plain scan",)),
     Speedup("Sampling on one core, over a plain scan", "sampling", "urchin", ("plain scan",)),

@@ -8,13 +8,12 @@ from benchmarks.ratios import HEADLINES
 from benchmarks.results import Figure, Results
 from urchin.data.atomic import write_atomically
 
-MARKER = "<!-- `python -m benchmarks` rewrites everything below this line. -->"
-
 TITLES = {
     "training": "Training, whole model",
     "core": "The core alone, forward and backward",
     "dev loss": "Dev loss at equal tokens",
     "time to loss": "Time to the same dev loss",
+    "flagship": "Training the flagship",
     "scoring": "Scoring on one core",
     "sampling": "Sampling on one core",
     "start-up": "Start-up, to the first output",
@@ -31,9 +30,8 @@ def all_figures(results: Results) -> list[Figure]:
 
 
 def write_page(path: Path, results: Results) -> None:
-    """Put the tables at the end of a page, in place of its earlier ones. The text above them stays."""
-    prose = path.read_text(encoding="utf-8").partition(MARKER)[0] if path.exists() else "# Speed"
-    write_atomically(path, "\n\n".join([prose.rstrip(), MARKER, *_blocks(results)]) + "\n")
+    """All the tables, as one page."""
+    write_atomically(path, "\n\n".join(["# Speed", *_blocks(results)]) + "\n")
 
 
 def headline_table(figures: Sequence[Figure]) -> str:
@@ -68,15 +66,12 @@ def _blocks(results: Results) -> Iterable[str]:
         setups.setdefault(f"{section.machine}. {section.setup}", []).append(f"{name} ({section.seconds:.0f} s)")
     yield "\n".join(f"- {setup}. Sections: {', '.join(names)}." for setup, names in setups.items())
     yield "Contenders take turns after a warm-up that compiles them. The spread is half the range of the repeats."
-    if any(figure.table == "training" for figure in figures):
-        yield "![Tokens a second, beside peers](images/speed.png)"
     for name, title in TITLES.items():
         if chosen := [figure for figure in figures if figure.table == name]:
             yield from (f"### {title}", figure_table(chosen))
     if grid := [figure for figure in figures if figure.at]:
         yield "### Other sizes"
         yield "Tokens a second, one dimension at a time. A longer window takes rows from the batch, down to one."
-        yield "![Tokens a second at other sizes](images/speed-sizes.png)"
         names = list(dict.fromkeys(figure.name for figure in grid))
         cells = {(figure.at, figure.name): f"{_value(figure)} {_spread(figure)}".strip() for figure in grid}
         points = dict.fromkeys(figure.at for figure in grid)

@@ -24,6 +24,8 @@ class Setup:
         data: Training text. By default it is the demo corpus.
         dev: Dev text. By default it is set aside from the training text.
         scratch: An empty folder that lasts as long as the benchmark.
+        rows: Phrases, one of which a contender's name must hold. Without any, all take part.
+        run: The trained model for whole jobs, or None for a new one.
     """
 
     size: Size
@@ -33,6 +35,12 @@ class Setup:
     data: Path | None
     dev: Path | None
     scratch: Path
+    rows: tuple[str, ...] = ()
+    run: Path | None = None
+
+    def wants(self, name: str) -> bool:
+        """Whether this contender takes part."""
+        return not self.rows or any(phrase in name for phrase in self.rows)
 
     def scaled(self, count: int) -> int:
         """`count`, or far less in a quick run."""

@@ -1,5 +1,6 @@
 """The sections that run on every core: matrix products, the core alone, training, and the grid of sizes."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import jax
@@ -8,12 +9,15 @@ from msgspec.structs import replace
 
 from benchmarks import library
 from benchmarks.paper_method import TRAINING_SWEEPS, paper_learner, swept_voltage, weights_of
-from benchmarks.peers import PEERS, SPYX_SAME, Peer
+from benchmarks.peers import PEERS, SPYX_SAME, TRANSFORMER, Peer
+from benchmarks.ratios import PAPER
 from benchmarks.results import Figure, Missing, Work, rates
 from benchmarks.setup import Setup
 from benchmarks.workloads import Size, both_passes, library_core
-from urchin.dynamics import Parallel, Serial
+from urchin.dynamics import Mode, Parallel, Serial
 from urchin.experiments.presets import PRESETS
+from urchin.models import count
+from urchin.training.machine import fastest_precision
 
 GRID = {"neurons": (64, 512, 2048), "length": (16, 2048, 65536), "batch": (1, 256), "vocab": (512, 65536)}
 QUICK_GRID = {"length": (4,)}
@@ -27,40 +31,70 @@ TASKS = {
 
 
 def matmul(setup: Setup) -> list[Figure]:
-    """The arithmetic limit: one large product, summed in float32."""
-    side = setup.scaled(2048)
-    product = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32))
-    calls = {}
-    for dtype in ("float32", "bfloat16"):
-        left, right = jax.random.normal(jax.random.key(0), (2, side, side), dtype)
-        calls[dtype] = Work(partial(product, left, right), 2e-9 * side**3, f"{side:,} square", "GFLOP/s")
-    return rates("matmul", calls, setup.repeats)
+    """The arithmetic limit."""
+    return rates("matmul", {dtype: _large_product(setup, dtype) for dtype in ("float32", "bfloat16")}, setup.repeats)
 
 
 def core(setup: Setup) -> list[Figure]:
     """Forward and backward through the recurrent core alone."""
-    size, weights = setup.size, weights_of(setup.size.model())
-    log_domain = both_passes(jax.vmap(swept_voltage, (None, 0)), weights.core, size.drive())
+    size = setup.size
+
+    def ours(mode: Mode, note: str = "") -> Work:
+        return Work(library_core(size, mode), size.tokens, note)
+
+    def paper() -> Work:
+        call = both_passes(jax.vmap(swept_voltage, (None, 0)), weights_of(size.model()).core, size.drive())
+        return Work(call, size.tokens, "13 log-domain sweeps")
+
     contenders = {
-        "urchin, serial": Work(library_core(size, Serial()), size.tokens),
-        "urchin, parallel": Work(library_core(size, Parallel(TRAINING_SWEEPS)), size.tokens, "13 sweeps"),
-        "urchin, parallel until settled": Work(library_core(size, Parallel()), size.tokens, "an untrained region"),
-        "the paper's method": Work(log_domain, size.tokens, "13 log-domain sweeps"),
+        "urchin, serial": partial(ours, Serial()),
+        "urchin, parallel": partial(ours, Parallel(TRAINING_SWEEPS), "13 sweeps"),
+        "urchin, parallel until settled": partial(ours, Parallel(), "an untrained region"),
+        PAPER: paper,
     }
-    return rates("core", contenders | {peer.name: _peer_core(setup, peer, size) for peer in PEERS}, setup.repeats)
+    return _race(setup, "core", contenders | {peer.name: partial(_peer_core, setup, peer, size) for peer in PEERS})
 
 
 def training(setup: Setup) -> list[Figure]:
     """Whole training steps, optimiser included."""
     size, tuned = setup.size, library.preset(setup.size)
-    paper = partial(paper_learner(weights_of(size.model())).train, *size.text())
+    other = {"objective.products": "float32" if fastest_precision() == "bfloat16" else "bfloat16"}
+
+    def paper() -> Work:
+        call = partial(paper_learner(weights_of(size.model())).train, *size.text())
+        return Work(call, size.tokens, "13 log-domain sweeps, dense loss")
+
     contenders = {
-        "urchin, tuned": library.training(tuned, size),
-        "urchin, exact loss": library.training(tuned.with_settings(library.EXACT), size),
-        "urchin, paper preset": library.training(library.preset(size, "paper"), size),
-        "the paper's method": Work(paper, size.tokens, "13 log-domain sweeps, dense loss"),
+        "urchin, tuned": partial(library.training, tuned, size),
+        "urchin, the other precision": partial(library.training, tuned.with_settings(other), size),
+        "urchin, exact loss": partial(library.training, tuned.with_settings(library.EXACT), size),
+        "urchin, paper preset": partial(library.training, library.preset(size, "paper"), size),
+        PAPER: paper,
     }
-    return rates("training", contenders | {peer.name: peer_training(setup, peer) for peer in PEERS}, setup.repeats)
+    return _race(setup, "training", contenders | {peer.name: partial(peer_training, setup, peer) for peer in PEERS})
+
+
+def flagship(setup: Setup) -> list[Figure]:
+    """The flagship's steps, beside a Transformer's and beside one large product of as many multiplications."""
+    config, size = library.flagship(setup.size, setup.quick)
+    unsampled = max(size.vocab - config.objective.rivals, 0)
+    flops = count(config.model).flops_per_token - 6 * unsampled * config.model.width
+
+    def limit() -> Work:
+        product = _large_product(setup, fastest_precision())
+        return Work(product.call, 1e9 * product.amount / flops, f"{flops / 1e6:.1f} MFLOP a token, {product.note}")
+
+    def transformer() -> Work | Missing:
+        if missing := TRANSFORMER.missing:
+            return missing
+        from benchmarks.peers import torch_transformer
+
+        learner, settings = torch_transformer.learner(config, size.counts(), 1000, not setup.quick)
+        return Work(partial(learner.train, *size.text()), size.tokens, settings)
+
+    ours = partial(library.training, config, size)
+    contenders = {"urchin, flagship": ours, "its multiplications alone": limit, TRANSFORMER.name: transformer}
+    return _race(setup, "flagship", contenders)
 
 
 def peer_training(setup: Setup, peer: Peer) -> Work | Missing:
@@ -87,6 +121,17 @@ def grid(setup: Setup) -> list[Figure]:
                 size = size._replace(batch=min(size.batch, max(1, setup.size.tokens // value)))
             figures += [replace(figure, at=(axis, value)) for task in TASKS[axis] for figure in measured(task, size)]
     return figures
+
+
+def _race(setup: Setup, table: str, contenders: dict[str, Callable[[], Work | Missing]]) -> list[Figure]:
+    return rates(table, {name: prepare() for name, prepare in contenders.items() if setup.wants(name)}, setup.repeats)
+
+
+def _large_product(setup: Setup, dtype: str) -> Work:
+    side = setup.scaled(2048)
+    left, right = jax.random.normal(jax.random.key(0), (2, side, side), dtype)
+    product = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32))
+    return Work(partial(product, left, right), 2e-9 * side**3, f"{side:,} square", "GFLOP/s")
 
 
 def _grid_work(setup: Setup, task: str, size: Size) -> dict[str, Work | Missing]:

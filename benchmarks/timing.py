@@ -1,6 +1,7 @@
 """Time several calls side by side, with warm-up, repeats and spread."""
 
 import math
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -10,6 +11,8 @@ import msgspec
 
 Call = Callable[[], object]
 """Does the work once. Any JAX arrays that it returns are waited for."""
+
+clock: Callable[[], float] = time.perf_counter
 
 
 class Timing(msgspec.Struct, frozen=True):
@@ -58,9 +61,14 @@ def fastest(calls: Mapping[str, Call]) -> str:
     return min(timings, key=lambda name: min(timings[name].repeats))
 
 
+def cpu_seconds() -> float:
+    """The CPU time of this process and of the commands that it has run."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
 def seconds(call: Call, loops: int = 1) -> float:
-    """The mean wall-clock time of `loops` calls."""
-    start = time.perf_counter()
+    """The mean time of `loops` calls."""
+    start = clock()
     for _ in range(loops):
         jax.block_until_ready(call())
-    return (time.perf_counter() - start) / loops
+    return (clock() - start) / loops

@@ -33,6 +33,7 @@ class Peer(NamedTuple):
 
 SPYX_SAME = Peer("Spyx, same equations", "spyx", True)
 SPYX_STOCK = Peer("Spyx, stock RLIF", "spyx", False)
+TRANSFORMER = Peer("PyTorch Transformer", "torch", False)
 PEERS = (
     Peer("snnTorch, same equations", "snntorch", True),
     Peer("SpikingJelly, same equations", "spikingjelly", True),

@@ -1,6 +1,6 @@
 """Spyx, compiled whole by `jax.jit`."""
 
-from functools import cache, partial
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,10 @@ from benchmarks import paper_method
 from benchmarks.learners import Learner, jax_learner
 from benchmarks.paper_method import Core, Weights, weights_of
 from benchmarks.peers import Peer
-from benchmarks.timing import Call, fastest
+from benchmarks.timing import Call
 from benchmarks.workloads import Size, both_passes
 from urchin.training import OptimiserConfig
+from urchin.training.machine import fastest_precision
 
 _SPIKE = spyx.axn.superspike(4)
 
@@ -44,7 +45,7 @@ def learner(
     peer: Peer, size: Size, compiling: bool, weights: Weights, optimiser: OptimiserConfig, steps: int
 ) -> tuple[Learner, str]:
     """The whole model, starting from `weights`."""
-    products = _best_products(size)
+    products = fastest_precision()
     model = jax.tree.map(jnp.copy, weights._replace(core=_cell(peer, weights.core)))
     return jax_learner(partial(_loss, products), model, optimiser.build(steps), partial(_loss, "float32")), (
         f"jit, {products} head"
@@ -70,11 +71,3 @@ def _head_loss(products: DTypeLike, inputs: tuple[Array, Array, Array], targets:
     features, head, bias = inputs
     logits = jnp.dot(features.astype(products), head.astype(products).T, preferred_element_type=jnp.float32) + bias
     return optax.softmax_cross_entropy_with_integer_labels(logits, targets).mean()
-
-
-@cache
-def _best_products(size: Size) -> str:
-    head = size.model().head
-    arguments = (jnp.asarray(size.drive()).reshape(size.tokens, -1), head.weight, head.bias), size.text()[1].ravel()
-    gradient = jax.jit(jax.grad(_head_loss, 1), static_argnums=0)
-    return fastest({products: partial(gradient, products, *arguments) for products in ("float32", "bfloat16")})

@@ -9,6 +9,7 @@ import torch
 from jax import lax
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from benchmarks.learners import Learner
 from benchmarks.paper_method import Core, Weights, weights_of
@@ -17,6 +18,7 @@ from benchmarks.results import cores
 from benchmarks.timing import Call, fastest
 from benchmarks.workloads import Size
 from urchin.training import OptimiserConfig
+from urchin.training.machine import fastest_precision
 
 Tensors = tuple[Tensor, ...]
 
@@ -127,8 +129,7 @@ def learner(
         {"params": [part for part in parameters if part.ndim == 1], "weight_decay": 0},
     ]
     adam = torch.optim.AdamW(groups, 1.0, (optimiser.beta1, optimiser.beta2), fused=True)
-    rates = _learning_rates(optimiser, steps)
-    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: rates[min(step, steps - 1)])
+    schedule = follow_schedule(adam, optimiser, steps)
 
     def loss(head_loss: Callable[..., Tensor], tokens: np.ndarray, targets: np.ndarray) -> Tensor:
         drive = functional.layer_norm(functional.embedding(torch.tensor(tokens.T), embedding), (size.neurons,))
@@ -146,11 +147,12 @@ def learner(
     return Learner(train, lambda *batch: loss(_dense, *batch).item()), settings
 
 
-def _learning_rates(config: OptimiserConfig, steps: int) -> list[float]:
+def follow_schedule(follower: torch.optim.Optimizer, config: OptimiserConfig, steps: int) -> LambdaLR:
     """The library's schedule, read off its optimiser: under a constant gradient, Adam moves by the learning rate."""
     optimiser, zero = config.build(steps), jnp.zeros(())
     moves = lax.scan(lambda state, _: optimiser.update(zero - 1, state, zero)[::-1], optimiser.init(zero), length=steps)
-    return moves[1].tolist()
+    rates = moves[1].tolist()
+    return LambdaLR(follower, lambda step: rates[min(step, steps - 1)])
 
 
 def _parameter(values: object) -> nn.Parameter:
@@ -209,13 +211,11 @@ def _chunked(dtype: torch.dtype, features: Tensor, head: Tensor, bias: Tensor, t
 
 @cache
 def _losses(compiling: bool) -> dict[str, Callable[..., Tensor]]:
-    losses = {
-        "dense float32": _dense,
-        "dense bfloat16": _autocast,
-        "chunked float32": partial(_chunked, torch.float32),
-        "chunked bfloat16": partial(_chunked, torch.bfloat16),
-    }
-    return losses | ({"compiled bfloat16": torch.compile(_autocast, dynamic=False)} if compiling else {})
+    # Without the instructions for it, PyTorch takes minutes over one step in bfloat16.
+    precision = fastest_precision()
+    dense = _autocast if precision == "bfloat16" else _dense
+    losses = {f"dense {precision}": dense, f"chunked {precision}": partial(_chunked, getattr(torch, precision))}
+    return losses | ({f"compiled {precision}": torch.compile(dense, dynamic=False)} if compiling else {})
 
 
 @cache

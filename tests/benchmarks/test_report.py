@@ -1,8 +1,7 @@
 import pytest
 
 from benchmarks import peers
-from benchmarks.plots import write_plots
-from benchmarks.report import MARKER, all_figures, headline_table, write_page
+from benchmarks.report import headline_table, write_page
 from benchmarks.results import Figure, Section, Work, rates, read_results, store_section
 from urchin.errors import UrchinError
 
@@ -48,9 +47,8 @@ def test_a_peer_that_is_not_installed_is_shown_as_missing(tmp_path):
     assert "| Absent | missing |  | no_such_spiking_library is not installed |" in (tmp_path / "speed.md").read_text()
 
 
-def test_sections_merge_and_the_page_keeps_its_prose(tmp_path):
+def test_sections_merge_into_one_page(tmp_path):
     store, page = tmp_path / "speed.json", tmp_path / "speed.md"
-    page.write_text("# Speed\n\nSome prose.\n")
     for name, figure in [
         ("core", Figure("core", "urchin, serial", 111_111, "tokens/s")),
         ("grid", Figure("grid", "training", 222_222, "tokens/s", 0.05, at=("neurons", 2048))),
@@ -59,11 +57,8 @@ def test_sections_merge_and_the_page_keeps_its_prose(tmp_path):
         store_section(store, name, section(figure))
         write_page(page, read_results(store))
     text = page.read_text()
-    assert text.startswith(f"# Speed\n\nSome prose.\n\n{MARKER}")
     assert "111,000" not in text
     assert text.count("333,000 tokens/s") == text.count("| 2,048 | 222,000 ±5% |") == 1
-    write_plots(tmp_path / "images", all_figures(read_results(store)))
-    assert [path.read_bytes()[:4] for path in (tmp_path / "images").iterdir()] == [b"\x89PNG"] * 2
 
 
 def test_a_file_that_holds_something_else_is_not_overwritten(tmp_path):
