@@ -78,7 +78,7 @@ def main(
             print(f"Measuring {name}.", file=sys.stderr)
             start = time.perf_counter()
             figures = SECTIONS[name](setup)
-            described = f"{size}, up to {setup.repeats} repeats" + (" (a quick check only)" if quick else "")
+            described = f"{size}, up to {setup.repeats} repeats" + ", CPU time" * cpu_time + " (a quick check)" * quick
             store_section(store, name, Section(describe_machine(), described, time.perf_counter() - start, figures))
             print(figure_table(figures), file=sys.stderr)
     results = read_results(store)
