@@ -59,14 +59,15 @@ def _transpose(cotangent: Any, x: Any, weight: Any, *, precision: Precision) -> 
 
 def _sum_outer(left: Array, right: Array, precision: Precision) -> Array:
     # Turned sequence by sequence, it stays in the cache, and XLA cannot fold the transpose into a slower product.
-    turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(left).mT), -2, 0).reshape(left.shape[-1], -1)
+    turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(left).mT), -2, 0)
     # Nor may it fold in a transpose of the result: a CPU has no bfloat16 kernel for that layout.
-    return lax.optimization_barrier(einsum("ir,ro->io", turned, right.reshape(-1, right.shape[-1]), precision))
+    return lax.optimization_barrier(einsum("i...,...o->io", turned, jnp.atleast_2d(right), precision))
 
 
 def _batch(factors: PyTree, axes: PyTree, *, precision: Precision) -> tuple[Array, int]:
     if axes[1] is None:
-        return tangent_matmul(jnp.moveaxis(factors[0], axes[0], 0), factors[1], precision), 0
+        axis = min(axes[0], factors[0].ndim - 2)  # a scan leaves the batch behind time, and moving it would copy
+        return tangent_matmul(jnp.moveaxis(factors[0], axes[0], axis), factors[1], precision), axis
     return jax.vmap(partial(_multiply, precision=precision), axes)(*factors), 0
 
 
