@@ -15,6 +15,7 @@ from benchmarks.results import Section, cores, describe_machine, read_results, s
 from benchmarks.setup import Setup
 from benchmarks.workloads import Size
 from urchin.cli import run_command
+from urchin.cli.allocator import keep_freed_memory
 from urchin.cli.options import Count
 from urchin.errors import UrchinError
 
@@ -60,6 +61,7 @@ def main(
         quick: Check that it runs, at a size whose figures mean nothing.
         out: The folder for the results.
     """
+    keep_freed_memory(any_size=True)  # the peers' dense logits take gigabytes
     if cpu_time:
         if cores() > 1:
             raise UrchinError("--cpu-time would add up every core's time. Pin the command to one, with taskset.")
