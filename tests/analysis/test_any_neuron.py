@@ -12,6 +12,7 @@ from urchin.analysis.operations import count_operations
 from urchin.analysis.recording import record
 from urchin.dynamics import Neuron, spike
 from urchin.errors import UrchinError
+from urchin.models import EventsConfig
 from urchin.runs.text_model import TextModel
 
 
@@ -82,3 +83,12 @@ def test_negative_spikes_are_counted_drawn_silenced_and_held():
     assert [line.get_ydata()[0] for line in axes.child_axes[0].lines if line.get_linestyle() == "--"] == [0.5, -0.5]
     with pytest.raises(UrchinError, match="2 spikes"):
         clamp(lm, 1, firing=2)
+
+
+def test_a_threshold_that_follows_the_population_is_drawn():
+    config = EventsConfig(vocab_size=SPIKING.vocab_size, width=64, depth=1, routes=1, frequent=8, recall=None)
+    recording = record(TextModel(build(config), tokenizer()), "the cat sat on the mat " * 3)
+    true = config.region.neuron.threshold * np.sqrt(np.square(recording.regions[1].voltage).mean(1))
+    plots.plot_voltages(axes := Figure().subplots(), recording, 1, neurons=[2])
+    drawn = [line.get_ydata() for line in axes.child_axes[0].lines if line.get_linestyle() == "--"]
+    np.testing.assert_allclose(drawn, [true, -true], rtol=0.15)

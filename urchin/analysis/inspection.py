@@ -17,7 +17,7 @@ from urchin.errors import UrchinError
 from urchin.runs.text_model import TextModel
 
 MOST_TOKENS = 4096
-MOST_REGIONS = 3
+MOST_REGIONS = 4
 DARKEST_BITS = 16
 
 
@@ -123,14 +123,15 @@ def add_samples(page: Page, lm: TextModel) -> None:
 
 
 def _drawn_regions(recording: Recording) -> list[int]:
-    """The first, a middle one and the last."""
+    """All, or a few from the first to the last."""
     count = len(recording.regions)
     return np.linspace(0, count - 1, min(count, MOST_REGIONS)).round().astype(int).tolist()
 
 
 def _add_spikes(page: Page, recording: Recording, region: int) -> None:
     shown, count = len(recording.labels[plots.TOKENS]), len(recording.regions)
-    stated = np.isfinite(recording.regions[region].threshold).any()
+    recorded = recording.regions[region]
+    stated = np.isfinite(recorded.threshold).any() or recorded.moving_threshold is not None
     caption = (
         ("Spikes" if count == 1 else f"Spikes of region {region} (of {count}, counted from 0)")
         + (f" over the first {shown} tokens" if shown < len(recording.labels) else "")

@@ -108,13 +108,13 @@ def plot_voltages(
 ) -> None:
     """Voltage traces, each with its own scale, its threshold and a dot at each spike.
 
-    By default, it shows the three neurons of each population whose firing varies most.
+    By default, it shows the six neurons whose firing varies most, half of them inhibitory if there are such.
     """
     recorded = recording.region(region)
     voltage, spikes = recorded.voltage[tokens], recorded.spikes[tokens]
     if neurons is None:
-        liveliest = np.argsort(-spikes.var(0), kind="stable")
-        neurons = [int(n) for _, _, members in _populations(recorded) for n in liveliest[members[liveliest]][:3]]
+        liveliest, kinds = np.argsort(-spikes.var(0), kind="stable"), _populations(recorded)
+        neurons = [int(n) for _, _, members in kinds for n in liveliest[members[liveliest]][: 6 // len(kinds)]]
     for row, neuron in enumerate(neurons):
         colour = next(colour for _, colour, members in _populations(recorded) if members[neuron])
         own = axes.inset_axes((0, 1 - (row + 0.92) / len(neurons), 1, 0.84 / len(neurons)))
@@ -122,7 +122,7 @@ def plot_voltages(
         own.plot(voltage[:, neuron], color=colour, linewidth=1, marker="o", markersize=3, markevery=up.tolist())
         if down.size:
             own.plot(down, voltage[down, neuron], "o", color=NEGATIVE, markersize=3)
-        _mark_threshold(own, recorded, neuron)
+        _mark_threshold(own, recorded, neuron, tokens)
         own.set(xlim=(-0.5, len(voltage) - 0.5), xticks=[], ymargin=0.12)
         own.yaxis.set_major_locator(MaxNLocator(3, min_n_ticks=2))
         own.tick_params(labelsize=7)
@@ -191,12 +191,14 @@ def _points(metrics: Sequence[Mapping[str, Any]], x: str, y: str) -> np.ndarray:
     return points[np.isfinite(points).all(1)]
 
 
-def _mark_threshold(axes: Axes, recorded: RegionRecording, neuron: int) -> None:
+def _mark_threshold(axes: Axes, recorded: RegionRecording, neuron: int, tokens: slice) -> None:
     """A dashed line if the threshold is known. Else, if one level parts spikes from silence, the band it lies in."""
     for sign in (1, -1) if recorded.signed else (1,):
         voltage, fired = sign * recorded.voltage[:, neuron], sign * recorded.spikes[:, neuron] > 0
         if np.isfinite(recorded.threshold[neuron]):
             axes.axhline(sign * recorded.threshold[neuron], color="grey", linewidth=0.8, linestyle="--")
+        elif (moving := recorded.moving_threshold) is not None:
+            axes.plot(sign * moving[tokens], color="grey", linewidth=0.8, linestyle="--")
         elif fired.any() and not fired.all() and (below := voltage[~fired].max()) < (above := voltage[fired].min()):
             axes.axhspan(sign * below, sign * above, color="grey", alpha=0.25, linewidth=0.8)
 

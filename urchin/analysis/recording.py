@@ -55,6 +55,15 @@ class RegionRecording:
         """Whether any of its spikes is negative."""
         return bool((self.spikes < 0).any())
 
+    @property
+    def moving_threshold(self) -> Float[np.ndarray, " time"] | None:
+        """The level that parts firing from silent neurons at each token, if each has one and no one level does."""
+        size, fired = np.abs(self.voltage) if self.signed else self.voltage, self.spikes != 0
+        below, above = np.where(fired, -np.inf, size).max(1), np.where(fired, size, np.inf).min(1)
+        parted = np.isfinite(above - below).all() and (below < above).all()
+        moves = parted and below.max() > above.min() and np.isnan(self.threshold).all()
+        return (below + above) / 2 if moves else None
+
 
 @dataclasses.dataclass(frozen=True)
 class Recording:
