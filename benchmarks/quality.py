@@ -24,13 +24,10 @@ from urchin.cli.options import Count, Positive, Settings
 from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
-from urchin.models import TransformerConfig, count
+from urchin.models import count
 from urchin.runs.files import read_json
 
-TUNED, FLAGSHIP, GRU = (urchin.PRESETS[name] for name in ("tuned", "flagship", "gru"))
-TIED_TRANSFORMER = msgspec.structs.replace(
-    GRU, model=TransformerConfig(width=198, depth=2, heads=3, tied=True)
-).with_settings({"optimiser.rate": 0.03, "optimiser.weight_decay": 0.1})
+TUNED, FLAGSHIP = (urchin.PRESETS[name] for name in ("tuned", "flagship"))
 NO_SPIKES = {"model.lateral": False, "model.cells": 0}
 
 ABLATIONS = {
@@ -46,9 +43,7 @@ ABLATIONS = {
     "AdamW": {"optimiser.muon": None, "optimiser.rate": 0.01},
 }
 ROWS = {
-    "presets": urchin.PRESETS
-    | {"tied transformer": TIED_TRANSFORMER}
-    | {name: FLAGSHIP.with_settings(settings) for name, settings in ABLATIONS.items()},
+    "presets": urchin.PRESETS | {name: FLAGSHIP.with_settings(settings) for name, settings in ABLATIONS.items()},
     "mechanisms": {name: TUNED.with_settings(settings) for name, settings in MECHANISMS.items()},
 }
 HEADER = (

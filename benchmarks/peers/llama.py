@@ -1,6 +1,6 @@
 """llama.cpp, through llama-cpp-python's C interface, on a Transformer of 4.25M parameters with random weights.
 
-It has the two layers, three heads and tied embedding of `benchmarks.quality.TIED_TRANSFORMER`. Quantised rows come in
+It has the two layers, three heads and tied embedding of the preset `tied_transformer`. Quantised rows come in
 blocks of 32, so it is 192 wide instead of 198, and has the difference in its feed-forward layers.
 """
 

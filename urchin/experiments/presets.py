@@ -52,6 +52,9 @@ _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=
 _MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
 _EXACT = ObjectiveConfig(mode="auto", products="auto")
 _SAMPLED = ObjectiveConfig(mode="auto", loss="auto", draws=8, products="auto", repeat_penalty=0.03)
+_GRU = TrainConfig(
+    model=GRUConfig(width=400, embedding_width=208, tied=True), objective=_SAMPLED, optimiser=_MUON, batch_size=128
+)
 _EVENTS = TrainConfig(
     model=EventsConfig(), objective=_EXACT, optimiser=OptimiserConfig(weight_decay=0.075, muon=2.0), batch_size=64
 )
@@ -83,16 +86,15 @@ PRESETS: dict[str, TrainConfig] = {
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
     "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),
-    "gru": TrainConfig(
-        model=GRUConfig(width=400, embedding_width=208, tied=True),
-        objective=_SAMPLED,
-        optimiser=_MUON,
-        batch_size=128,
-    ),
+    "gru": _GRU,
+    "tied_transformer": msgspec.structs.replace(
+        _GRU, model=TransformerConfig(width=198, depth=2, heads=3, tied=True)
+    ).with_settings({"optimiser.rate": 0.03, "optimiser.weight_decay": 0.1}),
 }
 """`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.
-`flagship` is a better spiking model of that size, and `gru` trains as it does. The other architectures have about as
-many parameters, and learning rates that are not tuned."""
+`flagship` is a better spiking model of that size, and `gru` and `tied_transformer` train as it does. `events` is driven
+by spikes, and `dense` is its control without them, at as many operations. `spikegpt`, `rwkv` and `transformer` have
+URCHIN's number of parameters, and learning rates that are not tuned."""
 
 DEMO_SETTINGS = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 3}
 """What suits the small text of `--demo`."""

@@ -11,6 +11,7 @@ from urchin.models.factored_head import ClassesHeadConfig
 from urchin.models.heads import HeadConfig
 from urchin.models.recall import RecallConfig
 from urchin.models.relays import RELAYING, RelayConfig, TokenTableConfig
+from urchin.models.sublayers import DropoutRate
 
 
 class EventsConfig(HeadedConfig, frozen=True, tag="events"):
@@ -24,6 +25,7 @@ class EventsConfig(HeadedConfig, frozen=True, tag="events"):
         region: The neurons of every region.
         recall: The memory of n-grams, or None.
         graded: Matrices read voltages in place of spikes. That is the dense control.
+        dropout: The share of the whole stream that training drops, after the embedding and after each region.
     """
 
     head: HeadConfig = ClassesHeadConfig()
@@ -34,6 +36,7 @@ class EventsConfig(HeadedConfig, frozen=True, tag="events"):
     region: RegionConfig = RELAYING
     recall: RecallConfig | None = RecallConfig()
     graded: bool = False
+    dropout: DropoutRate = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,5 +49,5 @@ class EventsConfig(HeadedConfig, frozen=True, tag="events"):
         recall = () if self.recall is None else (self.recall.with_settings({"graded": self.graded}),)
         table = TokenTableConfig(frequent=self.frequent, region=self.region)
         blocks = (table, *[relay] * (self.depth - 1), *recall, relay)
-        shared = {name: getattr(self, name) for name in ("vocab_size", "head", "width")}
+        shared = {name: getattr(self, name) for name in ("vocab_size", "head", "width", "dropout")}
         return BlocksConfig(blocks=blocks, **shared).build(key, log_unigram)
