@@ -21,7 +21,7 @@ nav:
   - index.md
   - tutorial.md
   - pretrained.md
-  - Models: [modes.md, neurons.md, models.md, mechanisms.md, flagship.md, architectures.md, timeseries.md]
+  - Models: [modes.md, neurons.md, models.md, mechanisms.md, events.md, flagship.md, architectures.md, timeseries.md]
   - Using: [commands.md, data.md, training.md, runs.md, inference.md, surprisal.md, inspecting.md, export.md, scaling.md, gpu.md]
   - BabyLM: [submission.md, evaluation.md, finetuning.md, multilingual.md]
   - Measurements: [corpus.md, results.md, babylm-results.md, speed.md, limits.md]

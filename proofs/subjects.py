@@ -14,6 +14,7 @@ from urchin.dynamics.current_based import CurrentBasedLIF
 from urchin.dynamics.izhikevich import Izhikevich
 from urchin.dynamics.resonator import ResonateAndFire
 from urchin.dynamics.shunting import ShuntingNeuron
+from urchin.dynamics.two_compartment import TwoCompartmentNeuron
 from urchin.testing import SHAPES, Subject, shapes_up_to
 
 
@@ -79,6 +80,9 @@ NONLINEAR = Subject(drawn(Nonlinear, (-1.5, 1.5)))
 BRANCHED = Subject(lambda rng, n: Branched(jax.device_put(np.exp(3j * rng.random((n, 2))))))
 SHIPPED = {
     "shunting": Subject(drawn(ShuntingNeuron, (-1, 1), (-1, 1))),
+    "two_compartment": Subject(
+        lambda rng, n: TwoCompartmentNeuron(*jax.device_put(list(rng.normal(size=(2, n)))), 0.75)
+    ),
     "izhikevich": Subject(drawn(Izhikevich, (0, 0.5))),
     "adex": Subject(drawn(AdEx, (0, 1))),
     "resonate_and_fire": Subject(drawn(ResonateAndFire, (-1, 3), (0, 3), (0.5, 2))),

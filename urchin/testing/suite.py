@@ -92,7 +92,7 @@ def check_cases_are_lively(subject: Subject, shapes: Shapes = SHAPES, examples: 
     def observe(case: Case, rng: np.random.Generator) -> None:
         cut = eqx.tree_at(lambda c: c.region.synapse.strength, case, replace_fn=lambda strength: 0 * strength)
         spikes, alone = (np.asarray(each.run(Serial())[1].spikes)[case.masks[0]] for each in (case, cut))
-        assert np.isin(spikes, (0, 1)).all(), "Spikes must be 0 or 1: make them with urchin.dynamics.spike."
+        assert np.isin(spikes, (-1, 0, 1)).all(), "Spikes must be 0 or 1, or -1: make them with spike or signed_spike."
         spiking.append(spikes.any() and not spikes.all())
         coupled.append((spikes != alone).any())
 
