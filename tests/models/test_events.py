@@ -18,8 +18,10 @@ from urchin.training.optimisers import OptimiserConfig
 TINY = EventsConfig(vocab_size=23, width=8, depth=2, routes=3, frequent=4, recall=RecallConfig(slots=8))
 
 
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
 @pytest.mark.parametrize("turned", [False, True])
-def test_a_routed_product_and_its_gradients_are_those_of_each_row_alone(turned):
+def test_a_routed_product_and_its_gradients_are_those_of_each_row_alone(turned, device, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: device)
     rng = np.random.default_rng(0)
     x, weights = (
         rng.normal(size=(3, 50, 4)).astype("f"),

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import msgspec
 import numpy as np
 import optax
 
@@ -25,9 +24,8 @@ from urchin.data.tracks import Track
 from urchin.errors import UrchinError
 from urchin.experiments.continuation import account, continuing
 from urchin.experiments.presets import PRESETS, TrainConfig
-from urchin.experiments.request import Request, as_begun, begun_in
+from urchin.experiments.request import Request, as_recorded, begun_in
 from urchin.models import LanguageModel, ModelConfig, count_parameters
-from urchin.models.checks import check_model
 from urchin.models.counts import shapes_of
 from urchin.models.word_classes import Usage, fit_to_text
 from urchin.runs import language
@@ -124,13 +122,7 @@ def train_language_model(
         config, tokenizer = continuing(config, tokenizer, init_from)
     asked, (begun, version) = config, begun_in(out) or (None, FORMAT)
     train, dev, notes = _keep_apart(train, dev, track, keep_repeats=version == 1)
-    if version > 1 and getattr(config.model, "precision", None) == "bfloat16":  # it rounds in training alone
-        config = config.with_settings({"model.precision": "float32", "objective.products": "bfloat16"})
-    if begun is not None:
-        config = as_begun(config, begun.settings, version)
-    check_model(config.model)
-    shapes = shapes_of(config.model)
-    config = msgspec.structs.replace(config, objective=config.objective.chosen_for(shapes))
+    config = as_recorded(config, begun and begun.settings, version)
     default = tokenizer is None or tokenizer.learned_from == (train.fingerprint, config.model.vocab_size)
     request = Request(
         config,
@@ -145,7 +137,9 @@ def train_language_model(
             placement.release()
             return run
         config = run.config(Request).settings  # every host follows the first one's choices
-        if (asked.objective.mode, config.objective.mode) == ("auto", "fused") and not can_fuse(shapes.regions):
+        if (asked.objective.mode, config.objective.mode) == ("auto", "fused") and not can_fuse(
+            shapes_of(config.model).regions
+        ):
             config = config.with_settings({"objective.mode": "serial"})  # the run has left its GPU
         if language.is_described(run):
             tokenizer = language.read_description(run)[1]

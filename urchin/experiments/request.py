@@ -8,6 +8,8 @@ import msgspec
 
 from urchin.errors import UrchinError
 from urchin.experiments.presets import DEMO_SETTINGS, PRESETS, TrainConfig
+from urchin.models.checks import check_model
+from urchin.models.counts import shapes_of
 from urchin.runs.folder import Run
 
 _PRESETS_OF_FORMAT_1 = {
@@ -40,7 +42,17 @@ def begun_in(out: str | Path) -> tuple[Request, int] | None:
     return None
 
 
-def as_begun(config: TrainConfig, begun: TrainConfig, version: int) -> TrainConfig:
+def as_recorded(config: TrainConfig, begun: TrainConfig | None, version: int) -> TrainConfig:
+    """`config` as run.json holds it: its model checked, and each choice made, as it was if the run has `begun`."""
+    if version > 1 and getattr(config.model, "precision", None) == "bfloat16":  # it rounds in training alone
+        config = config.with_settings({"model.precision": "float32", "objective.products": "bfloat16"})
+    if begun is not None:
+        config = _as_begun(config, begun, version)
+    check_model(config.model)
+    return msgspec.structs.replace(config, objective=config.objective.chosen_for(shapes_of(config.model)))
+
+
+def _as_begun(config: TrainConfig, begun: TrainConfig, version: int) -> TrainConfig:
     """`config`, with the choices that the run has already made: by device, or by the presets of its release."""
     kept = {}
     if config.objective.products == "auto":

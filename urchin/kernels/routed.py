@@ -1,6 +1,7 @@
-"""x @ weights[which]: each row has a matrix of its own, and costs no more than if all shared one.
+"""x @ weights[which]: each row has a matrix of its own.
 
-Rows are sorted by their matrix and multiplied a tile at a time. It is a primitive so that `vmap` sorts a whole batch.
+A CPU sorts the rows by their matrix and multiplies a tile at a time, and it is a primitive so that `vmap` sorts a whole
+batch. An accelerator would wait for its host at each tile, so it multiplies by every matrix and keeps one product.
 """
 
 from collections.abc import Callable
@@ -56,6 +57,9 @@ def _take(x: Array, rows: Array) -> Array:
 
 
 def _multiply(x: Array, weights: Array, which: Array, *, precision: Precision, turned: bool) -> Array:
+    if jax.default_backend() != "cpu":
+        every = einsum("...i,goi->...go" if turned else "...i,gio->...go", x, weights, precision)
+        return jnp.take_along_axis(every, which[..., None, None], -2)[..., 0, :]
     flat, groups, outputs = x.reshape(-1, x.shape[-1]), len(weights), weights.shape[2 - turned]
     count, subscripts = flat.shape[0], "ri,oi->ro" if turned else "ri,io->ro"
 
@@ -73,6 +77,10 @@ def _multiply(x: Array, weights: Array, which: Array, *, precision: Precision, t
 def _sum_outer(x: Array, y: Array, which: Array, groups: int, precision: Precision) -> Array:
     """For each group, the sum of its rows' outer products."""
     x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
+    if jax.default_backend() != "cpu":
+        return einsum(
+            "rgi,ro->gio", jax.nn.one_hot(which.ravel(), groups, dtype=x.dtype)[..., None] * x[:, None], y, precision
+        )
 
     def visit(sums: Array, group: Array, first: Array, rows: Array, real: Array) -> Array:
         # Turned in two halves, it is really copied. A CPU has no bfloat16 kernel for a transpose that is folded in.

@@ -85,7 +85,8 @@ class Recall(Block):
         found = lax.collapse(found, 1)
         rows = lax.stop_gradient(context.embed(jnp.maximum(found, 0)))
         gates = jnp.where(found >= 0, 2 * jax.nn.sigmoid(self.gate(heard(context, x.shape[1], self.graded))), 0)
-        return state, sum(gates[:, n, None] * self.gain[n] * rows[:, n] for n in range(len(self.gain))), ()
+        terms = [gates[:, n, None] * gain * rows[:, n] for n, gain in enumerate(self.gain)]
+        return state, sum(terms[1:], terms[0]), ()
 
 
 class RecallConfig(BlockConfig, frozen=True, tag="recall"):

@@ -16,6 +16,7 @@ from urchin.models.roles import Role, parameter_roles
 Decay = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 
 OWN_STEP = 0.2
+"""The share of Adam's step that each routed matrix takes alone."""
 
 
 class OptimiserConfig(Config, frozen=True, kw_only=True):
@@ -70,14 +71,15 @@ def _with_role(*roles: Role) -> Callable[[Any], Any]:
 
 def _with_muon(adam: optax.GradientTransformation, multiple: float) -> optax.GradientTransformation:
     def apply(tree: Any) -> optax.GradientTransformation:
-        kinds = {False: adam, True: _muon(multiple)}
+        kinds: dict[Any, Any] = {False: adam, True: _muon(multiple)}
         if "routed" in jax.tree.leaves(parameter_roles(tree)):  # otherwise a stored optimiser's state has no such part
             kinds[True] = optax.partition({False: kinds[True], True: _routed(adam, kinds[True])}, _with_role("routed"))
         return optax.partition(kinds, _with_role("matrix", "lateral", "routed"))
 
-    return optax.GradientTransformation(
-        lambda params: apply(params).init(params), lambda updates, *given: apply(updates).update(updates, *given)
-    )
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        return apply(updates).update(updates, state, params)
+
+    return optax.GradientTransformation(lambda params: apply(params).init(params), update)
 
 
 def _routed(own: optax.GradientTransformation, shared: optax.GradientTransformation) -> optax.GradientTransformation:
@@ -86,8 +88,8 @@ def _routed(own: optax.GradientTransformation, shared: optax.GradientTransformat
     def summed(tree: Any) -> Any:
         return jax.tree.map(lambda x: x.sum(-3, keepdims=True), tree)
 
-    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        (apart, first), (together, second) = own.update(gradient, state[0]), shared.update(summed(gradient), state[1])
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        (apart, first), (together, second) = own.update(updates, state[0]), shared.update(summed(updates), state[1])
         return optax.tree.add_scale(together, OWN_STEP, apart), (first, second)
 
     return optax.GradientTransformation(lambda params: (own.init(params), shared.init(summed(params))), update)
