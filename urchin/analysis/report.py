@@ -147,7 +147,8 @@ def _add_language_model(page: Page, lm: TextModel, asked: str | None, data: str 
     if recording.regions:
         with page.folded("Firing rates, time constants, weights and convergence"):
             inspection.add_neurons(page, recording, activity, active_on)
-            inspection.add_convergence(page, lm, text)
+            if any(region.max_sweeps > 2 for region in activity):  # else one sweep solves it, and one certifies that
+                inspection.add_convergence(page, lm, text)
     if data is None:
         with page.folded("Cost of a token"):
             inspection.add_cost(page, lm, windows)
