@@ -62,6 +62,8 @@ def _multiply(x: Array, weights: Array, which: Array, *, precision: Precision, t
         return jnp.take_along_axis(every, which[..., None, None], -2)[..., 0, :]
     flat, groups, outputs = x.reshape(-1, x.shape[-1]), len(weights), weights.shape[2 - turned]
     count, subscripts = flat.shape[0], "ri,oi->ro" if turned else "ri,io->ro"
+    if isinstance(count, int) and count == 1:
+        return einsum(subscripts, flat, weights[which.reshape(())], precision).reshape(*x.shape[:-1], outputs)
 
     def visit(products: Array, group: Array, first: Array, rows: Array, real: Array) -> Array:
         # What a tile writes past its group's end, the next group overwrites.
