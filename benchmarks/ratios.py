@@ -57,6 +57,7 @@ HEADLINES = (
         "urchin, exact loss",
     ),
     Speedup("Training with the exact loss, over the paper's method", "training", "urchin, exact loss", (PAPER,)),
+    Speedup("The same in float32", "training", "urchin, exact in float32", (PAPER,)),
     Speedup("Core alone, over the fastest peer with the same equations", "core", "urchin, serial", _SAME),
     Speedup("Core alone, over Spyx's simpler stock neuron", "core", "urchin, serial", (SPYX_STOCK.name,)),
     Speedup("Whole model, exact loss, over the fastest peer", "training", "urchin, exact loss", _ALL_PEERS),

@@ -58,6 +58,7 @@ def core(setup: Setup) -> list[Figure]:
 def training(setup: Setup) -> list[Figure]:
     """Whole training steps, optimiser included."""
     size, tuned = setup.size, library.preset(setup.size)
+    full = {"objective.products": "float32"}
     other = {"objective.products": "float32" if fastest_precision() == "bfloat16" else "bfloat16"}
 
     def paper() -> Work:
@@ -68,6 +69,7 @@ def training(setup: Setup) -> list[Figure]:
         "urchin, tuned": partial(library.training, tuned, size),
         "urchin, the other precision": partial(library.training, tuned.with_settings(other), size),
         "urchin, exact loss": partial(library.training, tuned.with_settings(library.EXACT), size),
+        "urchin, exact in float32": partial(library.training, tuned.with_settings(library.EXACT | full), size),
         "urchin, paper preset": partial(library.training, library.preset(size, "paper"), size),
         PAPER: paper,
     }
