@@ -25,6 +25,7 @@ from urchin.data.cache import tokenize
 from urchin.data.corpus import Corpus
 from urchin.data.tokenizer_training import train_tokenizer
 from urchin.errors import UrchinError
+from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.finetuning.training import finetune
 from urchin.evaluation.ranking import Candidate, Item, RankingTask, rank
 from urchin.experiments.language import train_language_model
@@ -44,7 +45,7 @@ def startup(setup: Setup) -> list[Figure]:
 def tasks(setup: Setup) -> list[Figure]:
     """Tokenising, scoring, generation, evaluation and fine-tuning. Labels are made up: only the time means anything."""
     run, files, repeats = _run(setup), setup.scratch / "tasks", min(setup.repeats, 2)
-    trained, train, dev = urchin.load(run), setup.corpora[0], setup.corpora[1].trim(setup.scaled(20_000))
+    trained, train, dev = urchin.load(run), setup.corpora[0], setup.corpora[1].trim(setup.scaled(10_000))
     words = _text(setup.corpora[1]).split()
     passages = [" ".join(words[i : i + 10]) for i in range(0, len(words), 10)]
     passages = list(islice(cycle(passages), max(128, setup.scaled(1024))))
@@ -57,7 +58,10 @@ def tasks(setup: Setup) -> list[Figure]:
         (files / name).write_text(_text(corpus), encoding="utf-8")
 
     ranking = RankingTask("pairs", [Item("all", tuple(Candidate("", text) for text in pair)) for pair in pairs])
-    task, scored, drawn = read_glue(files, "rte"), len(tokenize(dev, trained.tokenizer)), setup.scaled(1024)
+    task = read_glue(files, "rte").with_settings({"epochs": 1})
+    long = [Example((" ".join(islice(cycle(passages), i, i + 30)),), (str(i % 2),)) for i in range(len(rows) // 8 + 16)]
+    long_task = Task("long", long[8:], long[:8], Protocol(batch_size=16, epochs=1), official=True)
+    scored, drawn = len(tokenize(dev, trained.tokenizer)), setup.scaled(1024)
     text, examples = f"{train.words:,} words of {setup.corpus_name}", len(task.train) * task.protocol.epochs
     python = {
         "train a tokenizer": Work(
@@ -65,10 +69,11 @@ def tasks(setup: Setup) -> list[Figure]:
         ),
         "tokenise": Work(_uncached(setup, tokenize, train, trained.tokenizer), train.words, text, "words/s"),
         "score": Work(lambda: trained.score(dev), scored),
-        "score a sentence": Work(lambda: trained.surprisal(passages[0]), 1, "10 words", "texts/s"),
+        "surprisal of a sentence": Work(lambda: trained.surprisal(passages[0]), 1, "10 words", "texts/s"),
         "generate": Work(lambda: trained.generate("The", drawn), drawn),
         "evaluate": Work(lambda: rank(trained.model, trained.tokenizer, ranking), len(pairs), "10 words", "pairs/s"),
         "fine-tune": Work(lambda: finetune(trained, task), examples, "20 words; validation included", "examples/s"),
+        "fine-tune on passages": Work(lambda: finetune(trained, long_task), len(long) - 8, "300 words", "examples/s"),
     }
 
     def on_a_copy(name: str, *options: object) -> Call:
@@ -78,12 +83,19 @@ def tasks(setup: Setup) -> list[Figure]:
 
     budget = setup.scaled(2**17)
     texts = "--data", files / "train.txt", "--dev", files / "dev.txt", "--tokens", budget
+    page, stimuli = ("--html", files / "page.html"), (files / "stimuli.txt", "--out", files / "surprisal.csv")
+    (files / "stimuli.txt").write_text("\n".join(passages[:128]), encoding="utf-8")
     commands = {
         "urchin train": (lambda: _finish("train", *texts, "--out", _fresh(setup) / "run"), f"{budget:,} tokens"),
         "urchin score": (lambda: _finish("score", run, files / "dev.txt"), f"{scored:,} tokens"),
         "urchin generate": (lambda: _finish("generate", run, "--tokens", drawn), f"{drawn:,} tokens"),
         "urchin eval": (on_a_copy("eval", "--pairs", files / "pairs.jsonl"), f"{len(pairs):,} pairs"),
-        "urchin finetune": (on_a_copy("finetune", "--data", files, "--tasks", "rte"), f"{examples:,} examples"),
+        "urchin finetune": (
+            on_a_copy("finetune", "--data", files, "--tasks=rte", "--epochs=1"),
+            f"{examples:,} examples",
+        ),
+        "urchin surprisal": (lambda: _finish("surprisal", run, *stimuli), "128 sentences"),
+        "urchin inspect": (lambda: _finish("inspect", run, "--text", passages[0], *page), "a page for one sentence"),
     }
     timings = measure({name: call for name, (call, _) in commands.items() if setup.wants(name)}, repeats)
     durations = [duration("commands", name, timing, commands[name][1]) for name, timing in timings.items()]

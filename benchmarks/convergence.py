@@ -35,7 +35,7 @@ from urchin.models import LanguageModel
 from urchin.training.loop import STEPS_PER_CALL
 
 TABLE = "time to loss"
-BUDGETS = (0.5, 0.75, 1, 1.25, 1.5, 2, 3)
+BUDGETS = (0.75, 1, 1.25, 1.5, 2, 3)
 """The multiples of the peer's tokens that the library may take, in turn, to reach the peer's loss."""
 DEV_TOKENS = 32768
 
@@ -72,7 +72,7 @@ def convergence(setup: Setup) -> list[Figure]:
     peer = peers[fastest({name: peer_training(setup, peer).call for name, peer in peers.items()})]
     tuned, weights = library.preset(race.size), weights_of(race.size.model(race.counts))
     goal = race.peer(peer.code.learner(peer, race.size, not setup.quick, weights, tuned.optimiser, race.steps)[0])
-    return [race.reach(goal, "urchin, tuned", tuned, BUDGETS[2:]), _time("fastest peer", goal, f"{peer.name}: ")]
+    return [race.reach(goal, "urchin, tuned", tuned, BUDGETS[1:]), _time("fastest peer", goal, f"{peer.name}: ")]
 
 
 def transformer(setup: Setup) -> list[Figure]:

@@ -13,10 +13,11 @@ from torch.nn import functional
 from benchmarks.learners import Learner
 from benchmarks.peers.torch_cells import follow_schedule
 from benchmarks.results import cores
-from urchin.experiments.presets import TrainConfig
+from urchin.experiments.presets import PRESETS, TrainConfig
 from urchin.training.machine import fastest_precision
 
-WIDTH, DEPTH, HEADS = 198, 2, 3
+_TWIN = PRESETS["tied_transformer"]
+WIDTH, DEPTH, HEADS, OPTIMISER = _TWIN.model.width, _TWIN.model.depth, _TWIN.model.heads, _TWIN.optimiser
 
 
 class Layer(nn.Module):
@@ -60,10 +61,10 @@ class Transformer(nn.Module):
 
 
 def learner(config: TrainConfig, counts: np.ndarray, steps: int, compiling: bool) -> tuple[Learner, str]:
-    """It trains on the batches of `config`, with its Muon and AdamW, at the precision that is faster here."""
+    """It trains on the batches of `config`, with Muon and AdamW, at the precision that is faster here."""
     torch.set_num_threads(cores())
     torch.manual_seed(0)
-    model, settings, precision = Transformer(counts, config.length), config.optimiser, fastest_precision()
+    model, settings, precision = Transformer(counts, config.length), OPTIMISER, fastest_precision()
     compiled = torch.compile(model, dynamic=False, disable=not compiling)
     matrices = [part for part in model.layers.parameters() if part.ndim > 1]
     vectors = {"params": [part for part in model.parameters() if part.ndim == 1], "weight_decay": 0}

@@ -15,6 +15,7 @@ from jaxtyping import Array
 from tqdm import tqdm
 
 from urchin.errors import DivergedError
+from urchin.kernels.events import WIDE_VECTORS
 from urchin.runs.folder import Run
 from urchin.runs.weights import save_weights
 from urchin.training.devices import Placement, gathered, is_first_host, largest_among_hosts, say
@@ -165,8 +166,7 @@ def compile_steps(step: Step, shardings: Any = None) -> jax.stages.Wrapped:
         arrays = jax.tree.leaves(eqx.filter(state.model, eqx.is_inexact_array))
         return state, metrics, finite & jnp.isfinite(sum((0 * array).sum() for array in arrays))
 
-    wide = {"xla_cpu_prefer_vector_width": 512}  # XLA otherwise uses half of an AVX-512 register
-    return jax.jit(advance, donate_argnums=0, out_shardings=(shardings, None, None), compiler_options=wide)
+    return jax.jit(advance, donate_argnums=0, out_shardings=(shardings, None, None), compiler_options=WIDE_VECTORS)
 
 
 def stack_batches(batches: Sequence[Any]) -> Any:
