@@ -28,8 +28,9 @@ class TrainingOptions:
     """The options of a command that has the parameter `training: TrainingOptions = TrainingOptions()`.
 
     Args:
-        preset: The model and how it trains: paper, tuned, flagship, spikegpt, rwkv, transformer, gru, or one that an
-            imported module has added to urchin.PRESETS. By default, tuned, or the settings of --init-from.
+        preset: The model and how it trains: paper, tuned, flagship, events, dense, spikegpt, rwkv, transformer,
+            tied_transformer, gru, or one that an imported module has added to urchin.PRESETS. By default, tuned, or
+            the settings of --init-from.
         mode: How regions run in training; fused needs a GPU. By default, the fastest here, or as published for paper.
         loss: The training loss. Reported losses are exact with either.
         epochs: Passes over the text. By default, 10.

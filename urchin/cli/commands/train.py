@@ -18,7 +18,7 @@ def main(
     Args:
         track: Whose budget and checkpoints apply.
         data: A text file or folder. By default the track's corpus is downloaded.
-        demo: Instead, train for a minute or two on English that Python ships. It needs no network.
+        demo: Instead, train for under a minute on English that Python ships. It needs no network.
         dev: The text to score. By default it is set aside from the training text.
         out: The run folder. By default, runs/demo or runs/TRACK.
     """
