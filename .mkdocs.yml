@@ -3,18 +3,7 @@ docs_dir: docs
 site_dir: build/site
 theme:
   name: readthedocs
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            show_root_heading: true
-            show_source: false
-            heading_level: 3
-            # A msgspec struct has no __init__ for its Args to be checked against.
-            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+exclude_docs: fill_reference.py
 markdown_extensions: [pymdownx.superfences]
 validation: {anchors: warn, omitted_files: warn}
 nav:
