@@ -105,7 +105,7 @@ def _step_on_chip(parameters: PyTree, state: RegionState, inputs: PyTree) -> tup
 
 @eqx.filter_custom_vjp
 def _run(arguments: PyTree, interpret: bool) -> PyTree:
-    return kernel_scan(_step_on_chip, *arguments, _neurons(arguments), interpret=interpret)
+    return kernel_scan(_step_on_chip, *arguments, n=_neurons(arguments), interpret=interpret)
 
 
 @_run.def_fwd
@@ -114,7 +114,7 @@ def _run_forward(_: PyTree, arguments: PyTree, interpret: bool) -> tuple[PyTree,
         after, trace = _step_on_chip(parameters, state, inputs)
         return after, (state, trace)
 
-    last, (states, trace) = kernel_scan(remember, *arguments, _neurons(arguments), interpret=interpret)
+    last, (states, trace) = kernel_scan(remember, *arguments, n=_neurons(arguments), interpret=interpret)
     return (last, trace), (states, last, trace)
 
 
