@@ -12,13 +12,14 @@ from urchin.evaluation.finetuning.batching import pack, shared_lengths
 from urchin.evaluation.finetuning.encoding import Encoded, cut, encode
 from urchin.evaluation.finetuning.prediction import span_logits
 from urchin.evaluation.finetuning.tasks import Protocol
-from urchin.models import GRUConfig, TransformerConfig, UrchinConfig, count_parameters
+from urchin.models import EventsConfig, GRUConfig, TransformerConfig, UrchinConfig, count_parameters
 from urchin.models.task_heads import build_classifier, embedding_of
 
 MODELS = {
     "urchin": msgspec.convert({"vocab_size": 50, "region": {"neurons": 8}}, UrchinConfig),
     "tied gru": GRUConfig(vocab_size=50, width=8, embedding_width=8, tied=True),
     "transformer": TransformerConfig(vocab_size=50, width=8, depth=1, heads=1, context=16),
+    "events": EventsConfig(vocab_size=50, width=8, depth=1, routes=2, frequent=4),
 }
 
 

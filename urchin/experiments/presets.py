@@ -82,7 +82,7 @@ PRESETS: dict[str, TrainConfig] = {
         accumulate=4,  # a quarter of the batch stays in a processor's cache
     ),
     "events": _EVENTS,
-    "dense": _EVENTS.with_settings({"model.graded": True, "model.width": 128, "model.routes": 16}),
+    "dense": _EVENTS.with_settings({"model.graded": True, "model.width": 160, "model.depth": 2, "model.routes": 20}),
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
     "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),

@@ -117,7 +117,11 @@ def _without_head(model: LanguageModel) -> LanguageModel:
     unused = jax.tree.map(lambda leaf: leaf if leaf is embedding_of(model) else None, model.head)
     headless = eqx.tree_at(lambda model: model.head, model, unused)
     try:
-        jax.eval_shape(lambda: headless(headless.rest(), jnp.zeros(1, int))[1])
+        return headless if _arrays_read(headless) == _arrays_read(model) else model
     except (AttributeError, TypeError):  # it reads its own head, if only for the width
         return model
-    return headless
+
+
+def _arrays_read(model: LanguageModel) -> int:
+    """A head may take an absent array for an option that is off, and then raises no error."""
+    return len(jax.make_jaxpr(lambda: model(model.rest(), jnp.zeros(1, int))[1])().consts)
