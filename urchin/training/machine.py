@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import psutil
 from jaxtyping import Array
@@ -15,7 +16,7 @@ from urchin.dynamics import Fused, Mode, Region, RegionState, Serial, fused_appl
 from urchin.dynamics.modes import Result
 from urchin.dynamics.scans import Mask
 from urchin.errors import UrchinError
-from urchin.kernels.matmul import Precision, einsum
+from urchin.kernels.matmul import Precision
 
 WORTH_ROUNDING = 1.3
 """Processors with bfloat16 instructions multiply about twice as fast with them, and the others no faster."""
@@ -26,10 +27,11 @@ def fastest_precision() -> Precision:
     """A processor is timed, because its flags do not say whether XLA has a kernel for its instructions."""
     if jax.default_backend() != "cpu":
         return "bfloat16"
-    square = np.ones((512, 512), np.float32)
 
     def trial(precision: Precision) -> Any:
-        compiled = jax.jit(partial(einsum, "ij,jk->ik", precision=precision)).lower(square, square).compile()
+        # Large, rounded and on the device already: with several cores, anything less is mostly overhead.
+        square = jax.device_put(np.ones((1024, 1024), jnp.dtype(precision)))
+        compiled = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32)).lower(square, square).compile()
         return lambda: compiled(square, square).block_until_ready()
 
     trials = trial("float32"), trial("bfloat16")
