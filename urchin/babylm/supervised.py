@@ -93,7 +93,7 @@ class Tagging(FineTuningTask):
         test, tagger, predictions = _read_tagging(data)[1], load_finetuned(lm, self.name, cache.root / "finetuned"), {}
         sentences = [example.parts for example in test]
         # The official script cuts these sentences as in training, which `tagger.tag` does not.
-        tags = (tagger.classes[index] for index in tagger.logits(sentences, mode).argmax(1).tolist())
+        tags = (tagger.classes[index] for index in map(int, tagger.logits(sentences, mode).argmax(1)))
         for example, encoded in zip(test, encode(lm.tokenizer, sentences, tagger.protocol), strict=True):
             predictions.setdefault(example.group, []).append(" ".join(islice(tags, encoded.spans)))
         scored = ScoredItems(scored.score, predictions=predictions)
