@@ -102,6 +102,7 @@ def test_the_copy_has_its_own_scores_and_the_runs_history(small_run, finished_ru
     summary = small.run.summary()
     assert (summary["dev_bits_per_byte_before_rounding"], summary["dev_bits_per_byte"]) == (before, after)
     assert 0 < abs(after - before) < 0.005
+    assert len(summary["activity"]) == len(small.model.regions)
     assert urchin.babylm.stored_results(small).scores["blimp"].score in (0, 100)
     assert small.run.metrics() == whole.run.metrics()
     assert (exposure_of(small), settings_of(small)) == (exposure_of(whole), settings_of(whole))

@@ -28,7 +28,7 @@ h1 {{ margin-bottom: .2rem }} h2 {{ margin-top: 2rem; border-bottom: 1px solid #
 nav a {{ margin-right: 1rem; color: #1f5fa8; white-space: nowrap }}
 figure {{ margin: 1.5rem 0 }} figcaption {{ color: #566070; font-size: .9rem }} img {{ max-width: 100% }}
 .scroll {{ overflow-x: auto; margin: 1rem 0 }} table {{ border-collapse: collapse; overflow-wrap: normal }}
-th, td {{ padding: .2rem .8rem; white-space: pre-wrap; text-align: left; border-bottom: 1px solid #e6e9ee }}
+th, td {{ padding: .2rem .8rem; text-align: left; border-bottom: 1px solid #e6e9ee }} td {{ white-space: pre }}
 .number {{ text-align: right; font-variant-numeric: tabular-nums }}
 pre {{ white-space: pre-wrap; font: inherit; background: #f6f7f9; padding: .6rem .9rem; border-radius: 4px }}
 .shaded {{ font-size: 1.2rem; line-height: 1.9; max-height: 18rem; overflow-y: auto }}

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from urchin.analysis.activity import measure_activity, sample_windows
 from urchin.analysis.report import final_run
 from urchin.babylm import ZERO_SHOT
 from urchin.babylm.submission import track_suite
@@ -59,6 +60,7 @@ def quantise_run(
             stream = tokenize(dev, lm.tokenizer)
             before, after = lm.score_tokens(stream), small.score_tokens(stream)
             summary |= language.dev_figures(after) | {"dev_bits_per_byte_before_rounding": before.bits_per_byte}
+            summary["activity"] = measure_activity(small.model, *sample_windows(stream))
         if summary:
             run.update_summary(summary)
         if source:
