@@ -69,8 +69,7 @@ def compare(
             if len(found) == len(seeds) and _comparable(found):
                 table[name][measure] = found
             elif measure != PERPLEXITY:
-                remedy = "--dev scores all on one text" if measure == BITS else "--data scores all on the same items"
-                notes.append(f"{title}: not every run of {name} has a score on the same data. {remedy}.")
+                notes.append(f"{title}: not every run of {name} has a score on the same data. {_remedy(measure)}")
 
     differences = list(_differences(table, titles, notes))
     notes += _cautions(groups, differences, own_dev=corpus is None)
@@ -133,6 +132,10 @@ def _task_scores(results: Results) -> Iterator[tuple[str, _Score]]:
         yield name, found
 
 
+def _remedy(measure: str) -> str:
+    return "--dev scores all on one text." if measure == BITS else "--data scores all on the same items."
+
+
 def _comparable(scores: Sequence[_Score]) -> bool:
     return all(score.basis == scores[0].basis for score in scores)
 
@@ -146,9 +149,7 @@ def _differences(
         for name in (name for name in others if measure in table[name]):
             ours, theirs = table[name][measure], table[baseline][measure]
             if not _comparable(ours + theirs):
-                notes.append(
-                    f"{titles[measure]}: {name} and {baseline} were not scored alike, so no difference is given."
-                )
+                notes.append(f"{titles[measure]}: {name} and {baseline} were not scored alike. {_remedy(measure)}")
                 continue
             over, by_unit = [f"{len(ours)} and {len(theirs)} seeds"] if len(ours + theirs) > 2 else [], None
             if ours[0].by_unit is not None and len(ours[0].by_unit) > 1:
