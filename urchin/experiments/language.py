@@ -263,15 +263,8 @@ def _validation(dev: TokenStream, tokens_between: int) -> Callable[[LanguageMode
 
 
 def _figures(lm: TextModel, dev: TokenStream) -> dict[str, Any]:
-    score = lm.score_tokens(dev)
-    return {
-        "dev_bits_per_byte": score.bits_per_byte,
-        "dev_nats_per_token": score.nats_per_token,
-        "dev_perplexity": score.perplexity,
-        "dev_tokens": score.tokens,
-        "dev_files": score.files,
+    return language.dev_figures(lm.score_tokens(dev)) | {
         "dev_sample": lm.tokenizer.decode(dev.tokens[:DEV_SAMPLE]),
-        "lossless_tokenizer": score.lossless,
         "activity": measure_activity(lm.model, *sample_windows(dev)),
         "parameters": count_parameters(lm.model),
     }
