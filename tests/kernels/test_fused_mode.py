@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from urchin.dynamics import IzhikevichConfig, Neuron, Region, RegionConfig, Serial, spike
+from urchin.dynamics import IzhikevichConfig, Neuron, Region, RegionConfig, Serial, fused, spike
 from urchin.dynamics.adaptation import Adaptation
 from urchin.dynamics.fused import Fused, fused_applies
 from urchin.dynamics.plasticity import ShortTermPlasticity
@@ -155,6 +155,16 @@ def test_equations_that_the_kernel_lacks_are_refused(settings, cause):
         jax.eval_shape(run)
 
 
+def test_a_kernel_that_miscomputes_on_the_device_is_not_chosen():
+    class Faulty(Serial):
+        def run(self, region, state, drive, valid, reset):
+            return super().run(region, state, drive.at[-1, -1].set(0), valid, reset)
+
+    shapes = jax.eval_shape(built)
+    assert fused._agrees_with_serial(shapes, Fused(interpret=True))
+    assert not fused._agrees_with_serial(shapes, Faulty())
+
+
 def test_the_kernel_applies_only_on_a_recent_gpu_and_to_what_it_can_lower(monkeypatch, cuda_kernels):
     class Sorting(HardReset):
         def __call__(self, past, current):
@@ -165,6 +175,7 @@ def test_the_kernel_applies_only_on_a_recent_gpu_and_to_what_it_can_lower(monkey
         monkeypatch.setattr(jax, "local_devices", lambda **_: [device])
         return fused_applies(region)
 
+    monkeypatch.setattr(fused, "_agrees_with_serial", lambda region, mode: True)  # that takes a real GPU
     plain, odd = jax.eval_shape(built), jax.eval_shape(partial(built, neurons=400))
     assert applies(plain)
     assert not applies(plain, "7.5") and not applies(plain, None, "cpu") and not applies(odd)

@@ -6,9 +6,10 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from urchin.dynamics.modes import Mode, Result
+from urchin.dynamics.modes import Mode, Result, Serial
 from urchin.dynamics.past import Variables
 from urchin.dynamics.region import Region, RegionState, Settling
 from urchin.dynamics.scans import Mask
@@ -56,24 +57,41 @@ def fused_applies(region: Region) -> bool:
     if "cuda" not in device.client.platform_version or float(device.compute_capability) < OLDEST_GPU:
         return False
     leaves, structure = jax.tree.flatten(region)
-    return _lowers(structure, *(jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "dtype") else x for x in leaves))
+    return _works(structure, *(jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "dtype") else x for x in leaves))
 
 
 @cache
-def _lowers(structure: Any, *leaves: Any) -> bool:
-    arrays, rest = eqx.partition(jax.tree.unflatten(structure, leaves), lambda leaf: hasattr(leaf, "dtype"))
-
-    def total(region: Region) -> Array:
-        state, flags = region.rest(), jnp.ones(2, bool)
-        drive = jnp.zeros((2, state.spikes.shape[-1] * region.neuron.inputs_per_neuron))
-        return Fused()(region, state, drive, flags, flags)[1].voltage.sum()
-
+def _works(structure: Any, *leaves: Any) -> bool:
+    region = jax.tree.unflatten(structure, leaves)
     try:  # only lowering shows whether Triton has every operation of a neuron
-        gradient = jax.jit(lambda arrays: eqx.filter_value_and_grad(total)(eqx.combine(arrays, rest)))
-        gradient.trace(arrays).lower(lowering_platforms=("cuda",))
-    except (NotImplementedError, ValueError):
+        _trial(region, Fused())[0].lower(lowering_platforms=("cuda",))
+        return _agrees_with_serial(region, Fused())
+    except (NotImplementedError, ValueError, jax.errors.JaxRuntimeError):
         return False
-    return True
+
+
+def _agrees_with_serial(region: Region, mode: Mode) -> bool:
+    """Whether `mode` gives the serial voltages and gradients on this very device, so that a default can rely on it."""
+    trials = _trial(region, mode), _trial(region, Serial())
+    found, expected = (jax.tree.leaves(traced.lower().compile()(given)) for traced, given in trials)
+    return all(
+        np.abs(np.subtract(a, b)).max() <= 1e-3 * np.abs(b).max() + 1e-6 for a, b in zip(found, expected, strict=True)
+    )
+
+
+def _trial(region: Region, mode: Mode) -> tuple[jax.stages.Traced, PyTree]:
+    """A program for the voltages and gradients of a few tokens, and random weights and currents to give it."""
+    random, (shapes, rest) = np.random.default_rng(0), eqx.partition(region, lambda leaf: hasattr(leaf, "dtype"))
+    arrays = jax.tree.map(lambda x: (random.random(x.shape) / max(x.shape[1:], default=1)).astype(x.dtype), shapes)
+    inputs = jax.eval_shape(lambda arrays: eqx.combine(arrays, rest).rest(), arrays).spikes.shape[-1]
+    given = arrays, random.normal(size=(4, inputs * region.neuron.inputs_per_neuron)).astype(np.float32)
+
+    def total(given: PyTree) -> tuple[Array, Array]:
+        own, every = eqx.combine(given[0], rest), jnp.ones(4, bool)
+        voltage = mode(own, own.rest(), given[1], every, ~every)[1].voltage
+        return voltage.sum(), voltage
+
+    return jax.jit(lambda given: eqx.filter_grad(total, has_aux=True)(given)).trace(given), given
 
 
 class _Unstacked(RegionState):
