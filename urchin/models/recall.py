@@ -4,6 +4,7 @@ Each n-gram has one of a fixed number of slots, by its hash. A slot keeps its la
 constant size, and a token reads and writes one slot for each length of n-gram.
 """
 
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
@@ -86,7 +87,7 @@ class Recall(Block):
         rows = lax.stop_gradient(context.embed(jnp.maximum(found, 0)))
         gates = jnp.where(found >= 0, 2 * jax.nn.sigmoid(self.gate(heard(context, x.shape[1], self.graded))), 0)
         terms = [gates[:, n, None] * gain * rows[:, n] for n, gain in enumerate(self.gain)]
-        return state, sum(terms[1:], terms[0]), ()
+        return state, reduce(jnp.add, terms), ()
 
 
 class RecallConfig(BlockConfig, frozen=True, tag="recall"):
