@@ -16,7 +16,9 @@ from urchin.cli.options import Settings
 from urchin.data.cache import TokenStream
 from urchin.experiments.language import plan_training, training_batches
 from urchin.inference.scoring import score_stream
+from urchin.models import count_parameters
 from urchin.runs.folder import Run
+from urchin.training import fit
 
 END = "<eos>"
 SMALL_TEXT = {
@@ -53,12 +55,12 @@ def main(data: Path, /, *, preset: str = "events", out: Path = Path("runs/ptb"),
     start, step, steps = plan_training(config, config.model, train.counts(), text=train.tokens)
     with Run.claim(out, "ptb", config) as run:
         each = config.batch_size * config.length
-        model = urchin.fit(run, start, step, training_batches(config, train), steps, tokens_per_step=each).model
+        model = fit(run, start, step, training_batches(config, train), steps, tokens_per_step=each).model
     for name, stream in (("valid", valid), ("test", test)):
         (scored,) = score_stream(model, [stream.window(0, len(stream))])
         print(f"{name}: perplexity {math.exp(scored.nats.mean()):.1f} over {len(stream):,} words")
     cost = count_operations(model, *sample_windows(test))
-    print(f"{urchin.models.count_parameters(model):,} parameters")
+    print(f"{count_parameters(model):,} parameters")
     print(f"{cost.effective_acs:,.0f} additions and {cost.effective_macs:,.0f} multiply-adds a word")
 
 

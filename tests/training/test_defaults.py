@@ -21,7 +21,7 @@ from urchin.experiments.continuation import account
 from urchin.models import FlagshipConfig, TransformerConfig
 from urchin.models.counts import shapes_of
 from urchin.runs.folder import Run
-from urchin.training import ObjectiveConfig, OptimiserConfig
+from urchin.training import ObjectiveConfig, OptimiserConfig, machine
 
 
 def test_the_run_records_the_devices_choices_and_keeps_them_on_another(own_run, english_file, tiny_config, monkeypatch):
@@ -128,3 +128,9 @@ def test_a_callback_keeps_the_model_of_its_step(english_file, tiny_config):
     assert lm.run is None
     assert eqx.tree_equal(kept[3], lm.model)
     assert not eqx.tree_equal(kept[1], lm.model)
+
+
+def test_the_precision_can_be_timed_while_a_step_is_traced():
+    found = []
+    jax.eval_shape(lambda: found.append(machine.fastest_precision.__wrapped__()))
+    assert found[0] in ("float32", "bfloat16")

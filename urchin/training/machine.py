@@ -30,7 +30,8 @@ def fastest_precision() -> Precision:
 
     def trial(precision: Precision) -> Any:
         # Large, rounded and on the device already: with several cores, anything less is mostly overhead.
-        square = jax.device_put(np.ones((1024, 1024), jnp.dtype(precision)))
+        with jax.ensure_compile_time_eval():  # an objective may ask while it is traced
+            square = jax.device_put(np.ones((1024, 1024), jnp.dtype(precision)))
         compiled = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32)).lower(square, square).compile()
         return lambda: compiled(square, square).block_until_ready()
 
