@@ -46,6 +46,7 @@ def test_on_a_gpu_the_kernel_takes_each_region_that_fits_it_and_the_scan_the_oth
     objective = ObjectiveConfig(mode="auto").build(np.ones(9))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda **_: [device])
+    monkeypatch.setattr("urchin.dynamics.fused._agrees_with_serial", lambda region, mode: True)  # that takes a real GPU
     program = str(jax.make_jaxpr(lambda model: objective(model, batch, key).loss)(model))
     assert program.count("pallas_call") == (jax.__version_info__ < (0, 12))
 

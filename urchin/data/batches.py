@@ -4,7 +4,6 @@ import sys
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import grain
 import numpy as np
 from jaxtyping import Bool, Float, Int, Integer
 
@@ -34,8 +33,8 @@ def steps_per_epoch(stream: TokenStream, batch_size: int, length: int) -> int:
 
 def batches(
     stream: TokenStream, batch_size: int, length: int, seed: int, shard: tuple[int, int] = (0, 1), stretch: int = 1
-) -> grain.MapDataset:
-    """An endless data set of `Batch`es. Element `i` depends only on the seed and `i`, so resuming needs no state.
+) -> Any:
+    """An endless `grain.MapDataset` of `Batch`es. Element `i` depends only on the seed and `i`, so resuming needs no state.
 
     Each epoch has every token as a target exactly once, in a new order and with new window boundaries.
 
@@ -47,6 +46,8 @@ def batches(
         shard: This host's index and the number of hosts. Each gets its own rows of the same batch.
         stretch: A row reads on through this many windows in successive batches, before it jumps elsewhere.
     """
+    import grain  # only training needs it
+
     steps, (host, hosts) = steps_per_epoch(stream, batch_size, length), shard
     if not 0 <= host < hosts or batch_size % hosts:
         raise UrchinError(f"Host {host} of {hosts} cannot take an equal share of {batch_size} rows. Change the batch.")
