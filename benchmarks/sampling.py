@@ -113,7 +113,8 @@ def draw(points: Sequence[Point], peer_time: float | None, peer_loss: float | No
         if own := [point[1:3] for point in points if point.spiking == spiking]:
             axes.scatter(*zip(*own, strict=True), s=55, label=label, **style)
     for point in points:
-        axes.annotate(point.name, point[1:3], (0, 7), textcoords="offset points", ha="center", fontsize=9)
+        offset = (0, 7 if point.spiking else -14)  # twins lie close together
+        axes.annotate(point.name, point[1:3], offset, textcoords="offset points", ha="center", fontsize=9)
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
