@@ -34,7 +34,7 @@ def steps_per_epoch(stream: TokenStream, batch_size: int, length: int) -> int:
 def batches(
     stream: TokenStream, batch_size: int, length: int, seed: int, shard: tuple[int, int] = (0, 1), stretch: int = 1
 ) -> Any:
-    """An endless `grain.MapDataset` of `Batch`es. Element `i` depends only on the seed and `i`, so resuming needs no state.
+    """An endless `grain.MapDataset`. `Batch` `i` depends only on the seed and `i`, so resuming needs no state.
 
     Each epoch has every token as a target exactly once, in a new order and with new window boundaries.
 
