@@ -11,7 +11,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from urchin.errors import UrchinError
-from urchin.inference.programs import LOOK_UPS, LOOPS_AND_BRANCHES, ROUTED, Equation, read, trace
+from urchin.inference.programs import LOOK_UPS, LOOPS_AND_BRANCHES, Equation, read, trace
+from urchin.kernels.routed import ROUTED
 
 _MOVES = {
     *LOOK_UPS,

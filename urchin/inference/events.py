@@ -20,9 +20,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from urchin.inference.programs import LOOK_UPS, ROUTED, Equation, Value, read, trace
+from urchin.inference.programs import LOOK_UPS, Equation, Value, read, trace
 from urchin.kernels.events import LIBRARY_SIZE, add_rows, fold, in_one_kernel, running_sum
-from urchin.models.quantisation import Quantised, dequantise, is_quantised
+from urchin.kernels.routed import ROUTED
+from urchin.models.quantisation import Quantised, dequantise, is_quantised, scale_for
 
 Made = TypeVar("Made")
 
@@ -249,7 +250,7 @@ def _in_8_bits(array: Array) -> Array | Quantised:
     """The array as codes and scales, if it is made of such. Any reordering, padding or sign leaves it so."""
     weights = np.asarray(array)
     for axis in (-2, -1) if weights.dtype.kind == "f" and weights.size else ():
-        scale = np.maximum(np.abs(weights).max(axis, keepdims=True) / 127, np.finfo(weights.dtype).tiny)
+        scale = scale_for(np.abs(weights).max(axis, keepdims=True))
         exact = weights / scale
         if np.allclose(codes := np.round(exact), exact, rtol=1e-6, atol=0):
             return Quantised(*jax.device_put((codes.astype(np.int8), scale)))

@@ -10,7 +10,6 @@ from jaxtyping import PyTree
 
 LOOPS_AND_BRANCHES = {"scan", "while", "cond"}
 LOOK_UPS = {"gather", "dynamic_slice"}
-ROUTED = "urchin_routed_product"
 
 
 @dataclasses.dataclass(eq=False)

@@ -17,6 +17,9 @@ from jaxtyping import Array, Float, Integer, PyTree
 
 from urchin.kernels.matmul import Precision, einsum
 
+ROUTED = "urchin_routed_product"
+"""The primitive's name in a trace."""
+
 
 def routed(
     x: Float[Array, "*rows inputs"],
@@ -112,7 +115,7 @@ def _batch(operands: PyTree, axes: PyTree, **options: Any) -> tuple[Array, int]:
     return routed(x, lax.collapse(weights, 0, 2), which, **options), 0
 
 
-_product = Primitive("urchin_routed_product")
+_product = Primitive(ROUTED)
 _product.def_impl(partial(jax.jit, static_argnames=("precision", "turned"))(_multiply))
 _product.def_abstract_eval(
     lambda x, weights, which, precision, turned: x.update(shape=(*x.shape[:-1], weights.shape[2 - turned]))

@@ -5,7 +5,6 @@ import dataclasses
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int, Integer, PRNGKeyArray
 
 from urchin.kernels.matmul import Precision
@@ -77,7 +76,7 @@ class FactoredHead(Head):
         """A new head with the training text's classes, if it learns them."""
         if self.order is None:
             return self
-        order, places = (jnp.asarray(x, jnp.int32) for x in (usage.order, np.argsort(usage.order)))
+        order, places = (jnp.asarray(x, jnp.int32) for x in (usage.order, usage.places))
         return dataclasses.replace(self, order=order, places=places)._with_group_bias()
 
     @property

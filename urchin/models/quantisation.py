@@ -51,6 +51,11 @@ def is_quantised(model: Any) -> bool:
     return any(map(_is_node, jax.tree.leaves(model, is_leaf=_is_node)))
 
 
+def scale_for(largest: np.ndarray) -> np.ndarray:
+    """The scale at which a weight of this size has the largest code."""
+    return np.maximum(largest / 127, np.finfo(largest.dtype).tiny)
+
+
 def _rounded(leaf: Any, role: Role) -> Any:
     axis = -1 if role in ("embedding", "head") else -2
     if role == "vector" or leaf.dtype.kind != "f" or leaf.shape[axis] < SHARING or not leaf.size:
@@ -59,7 +64,7 @@ def _rounded(leaf: Any, role: Role) -> Any:
     largest = np.abs(weights).max(axis, keepdims=True)
     if not largest.max() < LARGEST:
         return leaf
-    scale = np.maximum(largest / 127, np.finfo(weights.dtype).tiny)
+    scale = scale_for(largest)
     codes = np.round(weights / scale)
     if role == "lateral":  # the weakest synapses survive, so the wiring stays the same
         codes = np.where(codes == 0, np.sign(weights), codes)

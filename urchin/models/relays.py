@@ -62,10 +62,7 @@ class TableRelay(Relay):
     def fitted_to(self, usage: Usage) -> "TableRelay":
         """With the training text's frequent tokens and classes."""
         frequent = len(self.table) - class_count(len(self.row_of))
-        rank, classes = (
-            np.argsort(np.argsort(-usage.counts, kind="stable")),
-            np.argsort(usage.order) // usage.class_size,
-        )
+        rank, classes = np.argsort(np.argsort(-usage.counts, kind="stable")), usage.places // usage.class_size
         rows = jnp.asarray(np.where(rank < frequent, rank, frequent + classes), jnp.int32)
         return eqx.tree_at(lambda relay: relay.row_of, self, rows)
 

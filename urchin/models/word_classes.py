@@ -42,6 +42,11 @@ class Usage:
         """Every id once, class by class."""
         return cluster(self.tokens, len(self.counts), self.class_size)
 
+    @property
+    def places(self) -> Int[np.ndarray, " vocab"]:
+        """Each id's place in `order`."""
+        return np.argsort(self.order)
+
 
 def fit_to_text(model: Tree, usage: Usage) -> Tree:
     """A new model in which each part that has a method `fitted_to(usage)` is replaced by what that returns."""
