@@ -1,7 +1,8 @@
-"""`project` has derivative and batching rules of its own, so every transformation is checked against JAX's."""
+"""These kernels have derivative and batching rules of their own, so every transformation is checked against JAX's."""
 
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 from urchin.dynamics import Parallel, Region, Serial, Synapse
 from urchin.dynamics.shunting import ShuntingNeuron
 from urchin.kernels.matmul import project
+from urchin.kernels.standardise import standardise
+from urchin.models import with_precision
 
 RNG = np.random.default_rng(0)
 X, W = jnp.float32(RNG.normal(size=(2, 3, 5, 4))), jnp.float32(RNG.normal(size=(3, 4, 6)))
@@ -35,6 +38,32 @@ def test_derivatives_are_those_of_a_plain_product(name, precision, tolerance):
     found, expected = through(partial(project, precision=precision)), through(partial(jnp.matmul, precision="highest"))
     for ours, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max(), strict=True)
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_derivatives_of_standardising_are_those_of_its_formula(name):
+    def through(scaled):
+        return jax.jit(lambda: TRANSFORMS[name](lambda x, w: jnp.sin(scaled(x) @ w).sum()))()
+
+    found = through(partial(standardise, floor=0.3))
+    expected = through(lambda x: (x - x.mean(-1, keepdims=True)) / jnp.sqrt(x.var(-1, keepdims=True) + 0.3))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=2e-4, strict=True), found, expected)
+
+
+def test_rounding_a_region_changes_only_its_weights_gradient_and_that_slightly():
+    synapse = Synapse(jnp.float32(RNG.random((4, 8))), jnp.arange(4) < 3, jnp.ones((4, 8), bool))
+    region, drive = Region(ShuntingNeuron(jnp.zeros(4), jnp.zeros(4)), synapse), jnp.float32(RNG.normal(size=(30, 12)))
+
+    @eqx.filter_jit
+    @eqx.filter_value_and_grad
+    def loss(region):
+        return jnp.square(Serial()(region, region.rest(), drive)[1].voltage).sum()
+
+    (full, exact), (same, rounded) = loss(region), loss(with_precision(region, "bfloat16"))
+    assert full == same
+    np.testing.assert_array_equal(rounded.neuron.tau, exact.neuron.tau)
+    error = np.abs(rounded.synapse.strength - exact.synapse.strength).max() / np.abs(exact.synapse.strength).max()
+    assert 0 < error < 0.01
 
 
 @pytest.mark.parametrize("mode", [Serial(), Parallel()], ids=["serial", "parallel"])

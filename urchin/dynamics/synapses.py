@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from urchin.dynamics.past import Past, Variables
+from urchin.kernels.matmul import Precision
 
 Tree = TypeVar("Tree")
 
@@ -25,6 +26,8 @@ class Synapse(eqx.Module):
     delays: Float[Array, "n inputs"] | None = eqx.field(default=None, kw_only=True)
     """The tokens that each synapse adds to its region's delay, from 0 to `max_delay`. They are trainable."""
     max_delay: int = eqx.field(static=True, default=0, kw_only=True)
+    precision: Precision = eqx.field(static=True, default="float32", kw_only=True)
+    """Of the product that sums the weights' gradient. Currents are never rounded, since that would flip spikes."""
 
     def __check_init__(self) -> None:
         if self.max_delay < 0 or (self.delays is None) != (self.max_delay == 0):

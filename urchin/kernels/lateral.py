@@ -20,9 +20,10 @@ def transmit(released: Float[Array, "*time n"], weights: Float[Array, "n inputs"
 
 def add_lateral(drive: Float[Array, "*time inputs"], lateral: Array) -> Float[Array, "*time inputs"]:
     """The whole current. Synapses with fewer columns than a neuron has inputs reach the first of those."""
-    if unreached := drive.shape[-1] - lateral.shape[-1]:
-        lateral = jnp.pad(lateral, [(0, 0)] * (lateral.ndim - 1) + [(0, unreached)])
-    return drive + lateral
+    if drive.shape[-1] == lateral.shape[-1]:
+        return drive + lateral
+    reached, unreached = jnp.split(drive, [lateral.shape[-1]], axis=-1)
+    return jnp.concatenate([reached + lateral, unreached], axis=-1)
 
 
 def lateral_scan(step: Callable, inputs: PyTree, weights: Array | None, masks: PyTree) -> tuple[PyTree, PyTree]:
@@ -30,23 +31,17 @@ def lateral_scan(step: Callable, inputs: PyTree, weights: Array | None, masks: P
 
     `step` must add to its drive one product with `weights`, and accept a function that takes that product instead.
     """
-    # One step has no loop to take the weights' gradient out of, and sampling calls it for every token.
-    scan = _scan_plainly if weights is None or len(inputs[2]) == 1 else _scan_with_bulk_gradient
-    return scan(inputs, weights, masks, step=step)
+    region, state, drive = inputs
+    if len(drive) == 1:  # no loop to take the weights' gradient out of, and sampling calls it for every token
+        return scan_tokens(lambda now, token: step(region, weights, now, *token), state, (drive, *masks))
+    # XLA does not vectorise a slice of a token's slice, so each kind of current has an array of its own.
+    currents = jnp.array_split(drive, region.neuron.inputs_per_neuron, axis=1)
+    scan = _scan_plainly if weights is None else _scan_with_bulk_gradient
+    return scan((region, state, currents), weights, masks, step=step)
 
 
 def _scan_plainly(inputs: PyTree, weights: Array | None, masks: PyTree, *, step: Callable) -> tuple[PyTree, PyTree]:
-    region, state, drive = inputs
-
-    def body(state: PyTree, token: PyTree) -> tuple[PyTree, PyTree]:
-        return step(region, weights, state, jnp.concatenate(token[0]), *token[1:])
-
-    if len(drive) == 1:
-        return scan_tokens(body, state, ([drive], *masks))
-    # XLA does not vectorise a slice of a token's slice, so each kind of current has an array of its own.
-    currents = jnp.array_split(drive, region.neuron.inputs_per_neuron, axis=1)
-    # Repeating the elementwise work in the backward pass is quicker than storing it.
-    return scan_tokens(jax.checkpoint(body, prevent_cse=False), state, (currents, *masks))
+    return _scan_noting_releases(step, inputs, weights, masks)[0]
 
 
 _scan_with_bulk_gradient = eqx.filter_custom_jvp(_scan_plainly)
@@ -60,15 +55,19 @@ def _bulk_jvp(primals: PyTree, tangents: PyTree, *, step: Callable) -> tuple[PyT
     result, linear, (released,) = jax.linearize(
         lambda floats: _scan_noting_releases(step, eqx.combine(floats, rest), weights, masks), floats, has_aux=True
     )
-    region, state, drive = jax.tree.map(lambda x, dx: jnp.zeros_like(x) if dx is None else dx, floats, tangents[0])
+    region, state, currents = jax.tree.map(lambda x, dx: jnp.zeros_like(x) if dx is None else dx, floats, tangents[0])
     if tangents[1] is not None:
-        drive = add_lateral(drive, tangent_matmul(released, tangents[1]).astype(drive.dtype))
-    return result, linear((region, state, drive))
+        extra = tangent_matmul(released, tangents[1], inputs[0].synapse.precision).astype(currents[0].dtype)
+        for kind, part in enumerate(jnp.array_split(extra, -(-extra.shape[1] // currents[0].shape[1]), axis=1)):
+            currents[kind] += part
+    return result, linear((region, state, currents))
 
 
-def _scan_noting_releases(step: Callable, inputs: PyTree, weights: Array, masks: PyTree) -> tuple[PyTree, list[Array]]:
-    region, state, drive = inputs
-    transposed = lax.optimization_barrier(weights.T)
+def _scan_noting_releases(
+    step: Callable, inputs: PyTree, weights: Array | None, masks: PyTree
+) -> tuple[PyTree, list[Array]]:
+    region, state, currents = inputs
+    transposed = None if weights is None else lax.optimization_barrier(weights.T)
 
     def body(state: PyTree, token: PyTree) -> tuple[PyTree, PyTree]:
         sent = []
@@ -77,12 +76,12 @@ def _scan_noting_releases(step: Callable, inputs: PyTree, weights: Array, masks:
             sent.append(released)
             return checkpoint_name(_transmit_through_constants(released, weights, transposed), "lateral")
 
-        state, trace = step(region, send, state, *token)
+        state, trace = step(region, None if weights is None else send, state, jnp.concatenate(token[0]), *token[1:])
         return state, (trace, sent)
 
-    # As above, but repeating the product is not quicker.
+    # Repeating the elementwise work in the backward pass is quicker than storing it. Repeating the product is not.
     lean = jax.checkpoint(body, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("lateral"))
-    state, (trace, sent) = scan_tokens(lean, state, (drive, *masks))
+    state, (trace, sent) = scan_tokens(lean, state, (currents, *masks))
     return (state, trace), sent
 
 

@@ -59,6 +59,7 @@ def _transpose(cotangent: Any, x: Any, weight: Any, *, precision: Precision) -> 
 
 def _sum_outer(left: Array, right: Array, precision: Precision) -> Array:
     # Turned sequence by sequence, it stays in the cache, and XLA cannot fold the transpose into a slower product.
+    left = lax.optimization_barrier(left.astype(jnp.bfloat16)) if precision == "bfloat16" else left
     turned = jnp.moveaxis(lax.optimization_barrier(jnp.atleast_2d(left).mT), -2, 0)
     # Nor may it fold in a transpose of the result: a CPU has no bfloat16 kernel for that layout.
     return lax.optimization_barrier(einsum("i...,...o->io", turned, jnp.atleast_2d(right), precision))

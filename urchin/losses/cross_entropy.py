@@ -49,6 +49,9 @@ def cross_entropy(
     if rivals is None:
         return _contrast(dtype, features, own, head.weight, bias, (jnp.arange(head.vocab_size), targets, weight))
     features, own, targets, weight = (_deal(x, len(rivals.tokens)) for x in (features, own, targets, weight))
+    # Rows a power of two apart share a cache set, which slows their gradient's transpose fivefold. Filler parts them.
+    filler = (0, 0), (0, 0 if rivals.tokens.shape[1] % 256 else 16)
+    rivals = Rivals(jnp.pad(rivals.tokens, filler), jnp.pad(rivals.log_weight, filler, constant_values=-jnp.inf))
     field = head.weight[rivals.tokens], bias[rivals.tokens] + rivals.log_weight
     return lax.map(
         lambda part: _contrast(dtype, *part), (features, own, *field, (rivals.tokens, targets, weight))
@@ -80,7 +83,7 @@ def _value_and_gradients(
     def chunk(total: Array, inputs: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array, Array]]:
         features, transposed, own, targets, weight = inputs
         lead = dot(features, columns) + bias - own[:, None]
-        odds = jnp.where(rivals == targets[:, None], 0, jnp.exp(jnp.minimum(lead, LARGEST_LEAD))).astype(products)
+        odds = _rounded(jnp.where(rivals == targets[:, None], 0, jnp.exp(jnp.minimum(lead, LARGEST_LEAD))), products)
         against = odds.sum(1, dtype=own.dtype)
         scale = weight / (1 + against)
         total += dot((transposed * scale).astype(products), odds)
@@ -92,6 +95,13 @@ def _value_and_gradients(
     to_head, (losses, *to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)
     to_features, to_own = (lax.collapse(part.swapaxes(0, 1), 0, 2)[:count] for part in to_tokens)
     return losses.sum(), (to_features, to_own, to_head[:-1].T, to_head[-1])
+
+
+def _rounded(x: Array, dtype: DTypeLike) -> Array:
+    """`astype`, by the bits. After an exponential, XLA's own takes a CPU twice as long as that does."""
+    if (x.dtype, dtype, jax.default_backend()) != (jnp.float32, jnp.bfloat16, "cpu"):
+        return x.astype(dtype)
+    return ((x.view(jnp.uint32) + 0x8000) >> 16).astype(jnp.uint16).view(dtype)
 
 
 def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:

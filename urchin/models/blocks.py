@@ -11,11 +11,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from urchin.config import Config, Count
 from urchin.dynamics import Ports, Region, RegionConfig, RegionState
 from urchin.errors import UrchinError
+from urchin.kernels.standardise import standardise
 from urchin.models.contract import HeadedConfig
 from urchin.models.heads import Head
 from urchin.models.hebbian import HebbianCells, HebbianState, senders_of
 from urchin.models.stack import Block, BlockResult, Context, Stack
-from urchin.models.sublayers import DropoutRate, Linear, Norm, standardise
+from urchin.models.sublayers import DropoutRate, Linear, Norm
 
 Units = Annotated[int, msgspec.Meta(ge=0)]
 

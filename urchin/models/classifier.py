@@ -9,8 +9,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from urchin.config import Config
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
+from urchin.kernels.standardise import standardise
 from urchin.models.contract import Info
-from urchin.models.sublayers import DropoutRate, dropout, standardise
+from urchin.models.sublayers import DropoutRate, dropout
 
 
 class Progress(eqx.Module):

@@ -19,7 +19,8 @@ from urchin.dynamics import RegionConfig
 from urchin.dynamics.scans import Mask, scan_chunks, shift
 from urchin.errors import UrchinError
 from urchin.kernels.matmul import Precision, einsum
-from urchin.models.sublayers import CHUNK, Linear, standardise, with_precision
+from urchin.kernels.standardise import standardise
+from urchin.models.sublayers import CHUNK, Linear, with_precision
 
 
 class HebbianState(NamedTuple):

@@ -15,9 +15,9 @@ from urchin.dynamics import Region, RegionConfig, RegionState, TwoCompartmentCon
 from urchin.errors import UrchinError
 from urchin.kernels.matmul import Precision, project
 from urchin.kernels.routed import routed
+from urchin.kernels.standardise import standardise
 from urchin.models.blocks import BlockConfig, BlocksConfig
 from urchin.models.stack import Block, BlockResult, Context
-from urchin.models.sublayers import standardise
 from urchin.models.word_classes import Usage, class_count
 
 RELAYING = RegionConfig(neuron=TwoCompartmentConfig(), lateral=False)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Integer, PRNGKeyArray, PyTree
 
 from urchin.dynamics import Activity, Mode, Region, Serial
 from urchin.dynamics.scans import Mask
+from urchin.kernels.standardise import standardise
 from urchin.models.contract import Info, LanguageModel, embedding_of, regions_in
 from urchin.models.sublayers import dropout
 
@@ -67,7 +68,7 @@ class Stack(LanguageModel):
 
     def enter(self, rows: Float[Array, "*time width"]) -> Float[Array, "*time width"]:
         """The first block's input."""
-        return jax.nn.standardize(rows)
+        return standardise(rows)
 
     @abc.abstractmethod
     def leave(self, x: Float[Array, "time width"]) -> Float[Array, "time features"]:

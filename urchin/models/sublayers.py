@@ -6,10 +6,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import msgspec
-from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from urchin.kernels.matmul import Precision, project
+from urchin.kernels.standardise import standardise
 
 DropoutRate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Tree = TypeVar("Tree")
@@ -21,12 +21,6 @@ CHUNK = 128
 def dropout(x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None) -> Float[Array, "*shape"]:
     """Dropout while there is a key."""
     return x if key is None or rate == 0 else eqx.nn.Dropout(rate)(x, key=key)
-
-
-def standardise(x: Float[Array, "*time width"], floor: float = 1e-5) -> Float[Array, "*time width"]:
-    """Zero mean and unit variance. `jax.nn.standardize` loses the variance of values that lie far from zero."""
-    centred = x - x.mean(-1, keepdims=True)
-    return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + floor)
 
 
 class Linear(eqx.Module):

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Serial
+from urchin.kernels.standardise import standardise
 from urchin.models.contract import Info, LanguageModel, embedding_of
-from urchin.models.sublayers import dropout, standardise
+from urchin.models.sublayers import dropout
 
 HeadKind = Literal["glue", "linear", "tagger"]
 DROPOUT = 0.1

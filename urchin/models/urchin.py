@@ -8,6 +8,7 @@ import jax
 from jaxtyping import Array, Bool, Float, Integer, PRNGKeyArray
 
 from urchin.dynamics import Mode, Ports, Region, RegionConfig, RegionState, Serial
+from urchin.kernels.standardise import standardise
 from urchin.models.contract import HeadedConfig, Info, LanguageModel
 from urchin.models.heads import Head
 
@@ -34,7 +35,7 @@ class Urchin(LanguageModel):
         mode: Mode = Serial(),
         key: PRNGKeyArray | None = None,
     ) -> tuple[RegionState, Float[Array, "time width"], Info]:
-        drive = self.gain * jax.nn.standardize(self.embedding[tokens])
+        drive = self.gain * standardise(self.embedding[tokens])
         state, activity = mode(self.region, state, self.ports.feed(drive), valid, reset)
         return state, self.ports.features(activity.voltage), Info((activity,))
 

@@ -99,17 +99,19 @@ def _in_parts(
 ) -> tuple[PyTree, Outcome]:
     """The mean over `count` parts of the rows, each with random draws of its own."""
 
-    def apart(part: PyTree) -> tuple[PyTree, PyTree]:
-        gradient, outcome = differentiate(*part)
-        return (gradient, outcome._replace(carry=None)), outcome.carry
-
-    def add(total: PyTree, part: PyTree) -> tuple[PyTree, PyTree]:
-        own, carry = apart(part)
-        return jax.tree.map(lambda a, b: a + b / count, total, own), carry
-
     # Parts interleave, so each has an equal share of every device's rows.
-    batch, carry = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), (batch, carry))
-    parts = batch, jax.random.split(key, count), carry
-    shapes = jax.eval_shape(apart, jax.tree.map(lambda x: x[0], parts))[0]
-    (gradient, outcome), carry = lax.scan(add, jax.tree.map(lambda x: jnp.zeros_like(x) / count, shapes), parts)
-    return gradient, outcome._replace(carry=jax.tree.map(lambda x: lax.collapse(x.swapaxes(0, 1), 0, 2), carry))
+    batch, carry = jax.tree.map(lambda x: jnp.reshape(x, (-1, count, *x.shape[1:])), (batch, carry))
+
+    def apart(part: Array, carry: PyTree) -> tuple[PyTree, PyTree]:
+        rows, own = jax.tree.map(lambda x: x[:, part], (batch, carry))
+        gradient, outcome = differentiate(rows, jax.random.split(key, count)[part], own)
+        return (gradient, outcome._replace(carry=None)), None if carry is None else outcome.carry
+
+    def add(part: Array, so_far: PyTree) -> PyTree:
+        own, left = apart(part, so_far[1])
+        carry = jax.tree.map(lambda x, rows: lax.dynamic_update_index_in_dim(x, rows, part, 1), so_far[1], left)
+        return jax.tree.map(lambda a, b: a + b / count, so_far[0], own), carry
+
+    nothing = jax.tree.map(lambda x: jnp.zeros_like(x) / count, jax.eval_shape(apart, 0, carry)[0])
+    (gradient, outcome), carry = lax.fori_loop(0, count, add, (nothing, carry))
+    return gradient, outcome._replace(carry=jax.tree.map(lambda x: lax.collapse(x, 0, 2), carry))
