@@ -11,13 +11,14 @@ from cyclopts import Parameter
 
 from benchmarks import commands, convergence, library, one_core, throughput, timing
 from benchmarks.report import all_figures, figure_table, headline_table, write_page
-from benchmarks.results import Section, cores, describe_machine, read_results, store_section
+from benchmarks.results import Section, describe_machine, read_results, store_section
 from benchmarks.setup import Setup
 from benchmarks.workloads import Size
 from urchin.cli import run_command
 from urchin.cli.allocator import keep_freed_memory
 from urchin.cli.options import Count
 from urchin.errors import UrchinError
+from urchin.training.machine import cores
 
 FOR_HEADLINES = {
     "core": throughput.core,

@@ -1,7 +1,6 @@
 """What the benchmark measured, as its one JSON file holds it."""
 
 import importlib.metadata
-import os
 import platform
 import re
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ import msgspec
 from benchmarks.timing import Call, Timing, measure
 from urchin.data.atomic import write_atomically
 from urchin.errors import UrchinError
+from urchin.training.machine import cores
 
 _PACKAGES = ("urchin-lm", "jax", "torch", "snntorch", "spikingjelly", "spyx")
 
@@ -100,11 +100,6 @@ def read_results(path: Path) -> Results:
 def store_section(path: Path, name: str, section: Section) -> None:
     """Add or replace one section, and keep the others."""
     write_atomically(path, msgspec.json.format(msgspec.json.encode(read_results(path) | {name: section})) + b"\n")
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe_machine() -> str:

@@ -14,11 +14,10 @@ from torch.optim.lr_scheduler import LambdaLR
 from benchmarks.learners import Learner
 from benchmarks.paper_method import Core, Weights, weights_of
 from benchmarks.peers import Peer
-from benchmarks.results import cores
 from benchmarks.timing import Call, fastest
 from benchmarks.workloads import Size
 from urchin.training import OptimiserConfig
-from urchin.training.machine import fastest_precision
+from urchin.training.machine import cores, fastest_precision
 
 Tensors = tuple[Tensor, ...]
 

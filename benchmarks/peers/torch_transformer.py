@@ -12,9 +12,8 @@ from torch.nn import functional
 
 from benchmarks.learners import Learner
 from benchmarks.peers.torch_cells import follow_schedule
-from benchmarks.results import cores
 from urchin.experiments.presets import PRESETS, TrainConfig
-from urchin.training.machine import fastest_precision
+from urchin.training.machine import cores, fastest_precision
 
 _TWIN = PRESETS["tied_transformer"]
 WIDTH, DEPTH, HEADS, OPTIMISER = _TWIN.model.width, _TWIN.model.depth, _TWIN.model.heads, _TWIN.optimiser

@@ -1,5 +1,6 @@
 import dataclasses
 import signal
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -18,6 +19,7 @@ from urchin.evaluation.finetuning.results import measure
 from urchin.evaluation.finetuning.tasks import Example, Protocol, Task
 from urchin.evaluation.finetuning.training import finetune
 from urchin.evaluation.finetuning.vocabulary import UsedRows
+from urchin.models import FlagshipConfig
 from urchin.models.task_heads import build_classifier
 from urchin.runs.text_model import TextModel
 from urchin.runs.weights import named_arrays
@@ -63,10 +65,23 @@ def test_f1_is_for_class_one():
     assert measure("f1", 0 * predictions, 0 * answers) == 0
 
 
+def test_the_number_of_cores_changes_no_dropout_mask(pretrained, monkeypatch):
+    config = FlagshipConfig(vocab_size=pretrained.tokenizer.vocab_size, width=8, depth=1, neurons=8, dropout=0.3)
+    lm = TextModel(jax.jit(config.build)(jax.random.key(0)), pretrained.tokenizer)
+    monkeypatch.setattr(update, "WORTH_A_THREAD", 1)
+
+    def weights_on(cores):
+        monkeypatch.setattr(update, "cores", lambda: cores)
+        return named_arrays(finetune(lm, easy_task(train=70, epochs=1, rate=1e-3))[0].classifier.head)
+
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), weights_on(1), weights_on(2))
+
+
 def test_packing_splitting_and_dropping_unused_rows_give_the_weights_of_plain_training(pretrained, monkeypatch):
     task = easy_task(train=70, head="linear", epochs=2, rate=1e-3, weight_decay=5.0, clip=0.5, schedule="linear")
     script_scores(monkeypatch, [1.0, 2.0])
     monkeypatch.setattr(update, "WORTH_A_THREAD", 1)
+    monkeypatch.setattr(update, "cores", lambda: 4)
     tuned, _ = finetune(pretrained, task)
 
     model = build_classifier(pretrained.model, "linear", 2, jax.random.split(jax.random.key(42))[0])

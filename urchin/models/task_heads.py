@@ -83,7 +83,9 @@ class Classifier(eqx.Module):
         """
         row_keys = span_keys = None
         if key is not None:
-            row_keys, span_keys = jnp.split(jax.random.split(key, len(tokens) + spans), [len(tokens)])
+            # A row's last span picks its key, so that it draws alike whichever rows are read with it.
+            for_rows, span_keys = jax.random.split(key, (2, spans))
+            row_keys = for_rows[span.max(1)]
 
         def read(tokens: Array, reset: Array, key: Array | None) -> tuple[Array, Info]:
             return self.backbone(self.backbone.rest(), tokens, None, reset, mode=mode, key=key)[1:]

@@ -1,5 +1,6 @@
 """What this machine is quick at, and what it can hold."""
 
+import os
 import timeit
 from collections.abc import Sequence
 from functools import cache, partial
@@ -38,6 +39,11 @@ def fastest_precision() -> Precision:
     trials = trial("float32"), trial("bfloat16")
     full, rounded = np.min([[timeit.timeit(each, number=1) for each in trials] for _ in range(10)], axis=0)
     return "bfloat16" if full > WORTH_ROUNDING * rounded else "float32"
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def can_fuse(regions: Sequence[Region]) -> bool:

@@ -1,6 +1,5 @@
 """Fine-tuning one task: every weight trains, and one epoch's model is kept."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -29,6 +28,7 @@ from urchin.models.task_heads import Classifier, build_classifier
 from urchin.runs.text_model import TextModel
 from urchin.runs.weights import load_weights, save_weights
 from urchin.training.interrupts import deferred_interrupts
+from urchin.training.machine import cores
 from urchin.training.step import TrainState
 
 LEAST_GAIN = 0.1
@@ -118,7 +118,7 @@ def _train(
     steps, done, optimiser = len(job.train) // protocol.batch_size, int(state.step), _optimiser(job.task)
     total, save_at = steps * protocol.epochs, time.monotonic() + SAVE_EVERY
     bar = tqdm(initial=done, total=total, desc=name, unit="step", leave=False, file=sys.stderr, disable=None)
-    with bar, deferred_interrupts() as stop, ThreadPoolExecutor(os.cpu_count()) as threads:
+    with bar, deferred_interrupts() as stop, ThreadPoolExecutor(cores()) as threads:
         for batch in islice(_batches(job), done, None):
             if stop.is_set() or _out_of_patience(history, protocol):
                 break

@@ -1,7 +1,7 @@
 """One step of fine-tuning.
 
 A recurrent model's loop over tokens runs on one core, and XLA runs one loop of a program at a time. So on a CPU the
-batch's rows are differentiated in parts, each from a thread of its own. The gradient is the same.
+batch's rows are differentiated in parts, each on a core of its own. The gradient is the same, dropout included.
 """
 
 from concurrent.futures import Executor
@@ -19,6 +19,7 @@ from urchin.evaluation.finetuning.batching import Packed
 from urchin.models import parameter_roles
 from urchin.models.contract import embedding_of
 from urchin.models.task_heads import Classifier
+from urchin.training.machine import cores
 from urchin.training.step import TrainState
 
 WORTH_A_THREAD = 100_000
@@ -56,23 +57,23 @@ def update(
 
     def gradient(part: int) -> PyTree:
         rows = Packed(*(array[part::parts] for array in packed))
-        return jax.block_until_ready(_gradient(state, rows, labels, np.asarray(part), mode))
+        return jax.block_until_ready(_gradient(state, rows, labels, mode))
 
     return _apply((list(threads.map(gradient, range(parts))), rate), state, optimiser)
 
 
 def _parts(activations: int) -> int:
-    if jax.default_backend() != "cpu" or activations <= WORTH_A_THREAD:
+    if jax.default_backend() != "cpu" or activations <= WORTH_A_THREAD or cores() == 1:
         return 1
-    return 2 if activations <= 6 * WORTH_A_THREAD else 4
+    return 2 if activations <= 6 * WORTH_A_THREAD or cores() < 4 else 4
 
 
 @eqx.filter_jit
-def _gradient(state: TrainState, rows: Packed, labels: Any, part: Any, mode: Mode) -> PyTree:
+def _gradient(state: TrainState, rows: Packed, labels: Any, mode: Mode) -> PyTree:
     """Of these rows' share of the batch's mean loss."""
 
     def loss(classifier: Classifier) -> Array:
-        logits, _ = classifier(*rows, len(labels), mode=mode, key=jax.random.fold_in(state.key, part))
+        logits, _ = classifier(*rows, len(labels), mode=mode, key=state.key)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(labels, 0))
         present = jax.ops.segment_sum(jnp.ones(rows.span.size), rows.span.ravel(), len(labels)) > 0
         return jnp.sum(losses, where=present) / jnp.sum(labels >= 0)
