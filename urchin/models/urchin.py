@@ -58,7 +58,7 @@ class UrchinConfig(HeadedConfig, frozen=True, tag="urchin"):
         inputs, outputs = region.neuron.inputs_per_neuron * int(layout.driven.sum()), int(layout.read.sum())
         weight = jax.random.uniform(head_key, (self.vocab_size, outputs), minval=-1)
         weight = weight * (1 if paper else 0.1) / outputs**0.5
-        embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.3)
+        embedding = jax.random.normal(embedding_key, (self.vocab_size, inputs)) * (1 if paper else 0.03)
         head = self.build_head(head_key, weight, None if paper else log_unigram)
         return Urchin(embedding=embedding, region=region, head=head, gain=self.gain, ports=layout.ports)
 
