@@ -1,11 +1,12 @@
 """Real training on real text: what the shortcuts cost in dev loss, and the time to reach a peer's.
 
 Every run has a whole schedule of its own length and is scored with the exact float32 loss on the same dev windows.
+Only their second halves count: a window starts mid-document and without context, which no reader of a text does.
 The times leave out compilation and scoring on both sides.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from urchin.training.loop import STEPS_PER_CALL
 TABLE = "time to loss"
 BUDGETS = (0.75, 1, 1.25, 1.5, 2, 3)
 """The multiples of the peer's tokens that the library may take, in turn, to reach the peer's loss."""
-DEV_TOKENS = 32768
+DEV_TOKENS = 65536
 
 
 class Outcome(NamedTuple):
@@ -113,7 +114,7 @@ class _Race:
         self.dev = [dev.gather(rows + np.arange(self.size.length))[:2] for rows in starts]
 
     def library(self, config: TrainConfig, tokens: int) -> Outcome:
-        trainer = library.Trainer(replace(config, tokens=tokens), self.counts)
+        trainer = library.Trainer(replace(config, tokens=tokens), self.counts, self.train.tokens)
         data = training_batches(config, self.train)
         seconds(partial(trainer.train, [data[0]]))
         trainer.restart()
@@ -124,7 +125,7 @@ class _Race:
             return trainer.state
 
         took = seconds(train)
-        loss = fmean(float(_exact_loss(trainer.state.model, *pair)) for pair in self.dev)
+        loss = self._dev_loss(partial(_exact_loss, trainer.state.model))
         return Outcome(loss, took, trainer.steps * self.size.tokens)
 
     def reach(self, goal: Outcome, name: str, config: TrainConfig, budgets: Sequence[float]) -> Figure:
@@ -139,4 +140,9 @@ class _Race:
     def peer(self, learner: Learner) -> Outcome:
         each = [seconds(partial(learner.train, *self.batches[i][:2])) for i in range(self.steps)]
         took = sum(each[1:]) + min(each)  # the first step compiles, so it counts as the quickest
-        return Outcome(fmean(learner.loss(*pair) for pair in self.dev), took, self.steps * self.size.tokens)
+        return Outcome(self._dev_loss(learner.loss), took, self.steps * self.size.tokens)
+
+    def _dev_loss(self, mean_loss: Callable[[np.ndarray, np.ndarray], float | Array]) -> float:
+        """Every model is causal, so a second half's loss is what the first half leaves of the whole window's."""
+        half = self.size.length // 2
+        return fmean(float(2 * mean_loss(x, y) - mean_loss(x[:, :half], y[:, :half])) for x, y in self.dev)

@@ -67,9 +67,10 @@ def scoring(size: Size, modes: dict[str, Mode]) -> Iterator[tuple[str, Work]]:
 
 def training(size: Size, modes: dict[str, Mode]) -> Iterator[tuple[str, Work]]:
     """Whole steps with AdamW and no regularisers, on one batch and one draw of rivals that are on the device."""
-    sampler, weight = RivalSampler(size.counts(), 1024), jnp.full(size.tokens, 1 / size.tokens)
+    rivals = RivalSampler(size.counts(), 1024)(jax.random.key(0), size.text()[0].reshape(1, -1))
+    weight = jnp.full(size.tokens, 1 / size.tokens)
     losses = {
-        "sampled loss": partial(cross_entropy, weight=weight, rivals=sampler(jax.random.key(0)), products="bfloat16"),
+        "sampled loss": partial(cross_entropy, weight=weight, rivals=rivals, products="bfloat16"),
         "exact loss": partial(cross_entropy, weight=weight, products="bfloat16"),
     }
 

@@ -50,8 +50,8 @@ def new_model(config: TrainConfig) -> LanguageModel:
 class Trainer:
     """What `urchin train` computes, without its logs and checkpoints."""
 
-    def __init__(self, config: TrainConfig, counts: np.ndarray) -> None:
-        start, step, self.steps = plan_training(config, config.model, counts)
+    def __init__(self, config: TrainConfig, counts: np.ndarray, text: np.ndarray | None = None) -> None:
+        start, step, self.steps = plan_training(config, config.model, counts, text=text)
         self._start, self._advance = jax.jit(start), compile_steps(step)
         self.restart()
 
@@ -67,7 +67,7 @@ class Trainer:
 
 def training(config: TrainConfig, size: Size, seconds_per_call: float = SECONDS_PER_CALL) -> Work:
     """Training steps, in groups as long as the training loop makes them."""
-    trainer = Trainer(replace(config, tokens=10**9), size.counts())
+    trainer = Trainer(replace(config, tokens=10**9), size.counts(), size.text()[0].ravel())
     shape = size.batch, size.length
     masks = np.zeros(shape, bool), np.ones(shape, np.float32)
     batches = [Batch(*size.text(seed), *masks) for seed in range(STEPS_PER_CALL)]

@@ -54,7 +54,7 @@ class Transformer(nn.Module):
     def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
         x = functional.layer_norm(functional.embedding(tokens, self.embedding), (WIDTH,))
         for layer in self.layers:
-            x = layer(x, *self.turn)
+            x = layer(x, *(part[: x.shape[1]] for part in self.turn))
         logits = functional.linear(self.norm(x), self.embedding, self.bias)
         return functional.cross_entropy(logits.flatten(0, 1), targets.ravel())
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -56,20 +58,37 @@ def test_a_hopeless_prediction_has_a_finite_loss_and_gradient():
     assert all(np.isfinite(value).all() for value in found)
 
 
-def test_rivals_are_distinct_and_drawn_as_often_as_their_weights_say():
-    sampler = RivalSampler(ZIPF, 64)
-    tokens = np.asarray(jax.vmap(lambda key: sampler(key, 4))(jax.random.split(jax.random.key(0), 4000)).tokens)
+TEXT = np.random.default_rng(0).choice(len(ZIPF), 20_000, p=ZIPF / ZIPF.sum())
+TEXT[1:][TEXT[:-1] == 40] = 250  # as the rest of a word follows its start
+READ = np.array([[0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 2, 40]])
+
+
+@pytest.mark.parametrize("text", [None, TEXT], ids=["by frequency", "by context"])
+def test_rivals_are_distinct_and_drawn_as_often_as_their_weights_say(text):
+    keys = jax.random.split(jax.random.key(0), 4000)
+    tokens, log_weight = map(np.asarray, jax.jit(jax.vmap(lambda key: RivalSampler(ZIPF, 64, text)(key, READ)))(keys))
     assert len(np.unique(tokens[0])) > 2 * 64  # a step's draws cover different rare tokens
-    tokens = tokens[:, -1]
-    assert (np.diff(tokens) > 0).all()
-    assert (tokens[:, :5] == np.arange(5)).all()
+    tokens, log_weight, real = tokens[:, -1], log_weight[:, -1], np.isfinite(log_weight[:, -1])
+    assert real[:, :63].all()
+    assert (np.diff(tokens) > 0)[real[:, 1:]].all()
+    assert (tokens[:, :3] == np.arange(3)).all()
+    shares = np.bincount(tokens[real], minlength=len(ZIPF)) / 4000
+    assert shares.all()
     # Four standard errors of a share of 4,000 draws.
-    np.testing.assert_allclose(np.bincount(tokens.ravel()) / 4000, np.exp(-sampler.log_weight), atol=0.032)
+    np.testing.assert_allclose(shares[tokens[real]], np.exp(-log_weight[real]), atol=0.032)
 
 
-def test_the_sampled_loss_estimates_the_normaliser_without_bias():
+def test_a_rare_token_is_a_sure_rival_only_after_the_token_that_it_follows():
+    keys = jax.random.split(jax.random.key(0), 200)
+    drawn = (jax.jit(jax.vmap(lambda key: RivalSampler(ZIPF, 64, TEXT)(key, READ)))(keys).tokens == 250).any(2).mean(0)
+    assert drawn[3] == 1
+    assert drawn[:3].max() < 0.2
+
+
+@pytest.mark.parametrize("size", [64, 256, 299])
+def test_the_sampled_loss_estimates_the_normaliser_without_bias(size):
     head, features, targets, _ = problem(1, 300)
-    one, sampler = jnp.ones(1), RivalSampler(ZIPF, 64)
+    one, sampler = jnp.ones(1), partial(RivalSampler(ZIPF, size, TEXT), read=READ[3:])
     keys = jax.random.split(jax.random.key(0), 4000)
     odds = np.exp(jax.jit(jax.vmap(lambda key: cross_entropy(head, features, targets, one, sampler(key))))(keys))
     assert odds.std() > 0
@@ -78,7 +97,7 @@ def test_the_sampled_loss_estimates_the_normaliser_without_bias():
 
 def test_as_many_rivals_as_tokens_is_the_exact_loss():
     inputs = problem(9, 300)
-    rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0), 4)  # nine rows do not divide among four draws
+    rivals = RivalSampler(ZIPF, 1024)(jax.random.key(0), READ)  # nine rows do not divide among four draws
     got = value_and_gradients(lambda *inputs: cross_entropy(*inputs, rivals), *inputs)
     for ours, expected in zip(got, value_and_gradients(plain, *inputs), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max())

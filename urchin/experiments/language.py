@@ -204,7 +204,7 @@ def plan_training(
 ) -> Plan:
     """What `fit` needs, for a text with these token counts. The model is new, unless there is an `initial` one.
 
-    A new model's word classes come from the tokens of `text`.
+    A new model's word classes, and the sampled loss's likely rivals, come from the tokens of `text`.
     """
     per_step = config.batch_size * config.length
     epoch = math.ceil(counts.sum() / per_step)
@@ -226,7 +226,7 @@ def plan_training(
         rows = jax.vmap(lambda _: first.rest())(jnp.arange(config.batch_size)) if config.carry else None
         return TrainState.new(first, optimiser, key, rows)
 
-    return Plan(start, make_step(config.objective.build(counts), optimiser, config.accumulate), steps)
+    return Plan(start, make_step(config.objective.build(counts, text), optimiser, config.accumulate), steps)
 
 
 @contextmanager

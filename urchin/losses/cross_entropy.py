@@ -37,7 +37,7 @@ def cross_entropy(
         features: What the head reads.
         targets: The next token at each row.
         weight: What each row counts for. It gets no gradient.
-        rivals: Draws from a `RivalSampler`, among which the rows are shared out, or None for the exact loss.
+        rivals: Draws from a `RivalSampler`, among which `deal` shares out the rows, or None for the exact loss.
         products: The type of the matrix products' inputs. Sums stay in float32.
     """
     if type(head) is not DenseHead:  # a subclass may have logits of its own
@@ -48,7 +48,7 @@ def cross_entropy(
     bias = jnp.zeros(head.vocab_size, features.dtype) if head.bias is None else head.bias
     if rivals is None:
         return _contrast(dtype, features, own, head.weight, bias, (jnp.arange(head.vocab_size), targets, weight))
-    features, own, targets, weight = (_deal(x, len(rivals.tokens)) for x in (features, own, targets, weight))
+    features, own, targets, weight = (deal(x, len(rivals.tokens)) for x in (features, own, targets, weight))
     # Rows a power of two apart share a cache set, which slows their gradient's transpose fivefold. Filler parts them.
     filler = (0, 0), (0, 0 if rivals.tokens.shape[1] % 256 else 16)
     rivals = Rivals(jnp.pad(rivals.tokens, filler), jnp.pad(rivals.log_weight, filler, constant_values=-jnp.inf))
@@ -58,7 +58,7 @@ def cross_entropy(
     ).sum()
 
 
-def _deal(rows: Array, parts: int) -> Array:
+def deal(rows: Array, parts: int) -> Array:
     """Equal parts, filled up with zeros. They interleave, so each has an equal share of every device's rows."""
     padded = jnp.pad(rows, [(0, -len(rows) % parts)] + [(0, 0)] * (rows.ndim - 1))
     return padded.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1)
@@ -89,7 +89,7 @@ def _value_and_gradients(
         total += dot((transposed * scale).astype(products), odds)
         return total, (weight * jnp.log1p(against), dot(odds, rounded) * scale[:, None], -against * scale)
 
-    split = partial(_deal, parts=chunks)
+    split = partial(deal, parts=chunks)
     with_ones = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)  # the product then yields the bias gradient too
     inputs = (split(features).astype(products), split(with_ones).mT, *map(split, (own, targets, weight)))
     to_head, (losses, *to_tokens) = lax.scan(chunk, jnp.zeros((width + 1, len(rows)), features.dtype), inputs)

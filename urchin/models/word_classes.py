@@ -57,13 +57,18 @@ def fit_to_text(model: Tree, usage: Usage) -> Tree:
     return jax.tree.map(lambda part: part.fitted_to(usage) if fits(part) else part, model, is_leaf=fits)
 
 
-def cluster(tokens: Integer[np.ndarray, " time"], vocab_size: int, size: int) -> Int[np.ndarray, " vocab"]:
-    """Every id once, so that each run of `size` is a class."""
+def bigrams(tokens: Integer[np.ndarray, " time"], vocab_size: int) -> Any:
+    """How often each token (rows) is followed by each other, as SciPy's `csr_array`."""
     from scipy import sparse  # slow to import
 
     stride = len(tokens) // MOST_TOKENS + 1
     pairs = tokens[:-1:stride], tokens[1::stride]
-    follows = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(vocab_size, vocab_size))
+    return sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(vocab_size, vocab_size))
+
+
+def cluster(tokens: Integer[np.ndarray, " time"], vocab_size: int, size: int) -> Int[np.ndarray, " vocab"]:
+    """Every id once, so that each run of `size` is a class."""
+    follows = bigrams(tokens, vocab_size)
     counts, room = follows.sum(1), np.bincount(np.arange(vocab_size) // size)
     by_count, random = np.argsort(-counts, kind="stable"), np.random.default_rng(0)
     classes = _seat(random.random((vocab_size, len(room))), by_count, room)

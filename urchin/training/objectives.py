@@ -1,7 +1,7 @@
 """What a language model minimises, and the exact loss that is reported in its place."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 import equinox as eqx
@@ -16,7 +16,7 @@ from urchin.config import Config, Count
 from urchin.data.batches import Batch
 from urchin.dynamics import Fused, Mode, Parallel, Serial
 from urchin.errors import UrchinError
-from urchin.losses.cross_entropy import cross_entropy
+from urchin.losses.cross_entropy import cross_entropy, deal
 from urchin.losses.exact import token_losses
 from urchin.losses.regularisers import branching_ratio, fired, rate_penalty
 from urchin.losses.repeats import draw_runs, repeat_penalty
@@ -75,10 +75,11 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
         }
         return replace(self, **{name: choose() for name, choose in choices.items() if getattr(self, name) == "auto"})
 
-    def build(self, counts: Real[np.ndarray, " vocab"]) -> Objective:
-        """The objective for a corpus with these token counts."""
+    def build(self, counts: Real[np.ndarray, " vocab"], text: Integer[np.ndarray, " time"] | None = None) -> Objective:
+        """The objective for a corpus with these token counts. With its tokens, the negative samples are better."""
         if self.mode == "fused" and jax.default_backend() != "gpu":
             raise UrchinError("The fused mode is a GPU kernel, and JAX sees no GPU. Use the serial mode.")
+        sampler = cache(lambda: RivalSampler(counts, self.rivals, text))
 
         def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray, carry: PyTree = None) -> Outcome:
             chosen, (dropout_key, rivals_key) = self.chosen_for(model), jax.random.split(key)
@@ -93,7 +94,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
                 penalty = self.repeat_penalty * repeat_penalty(model.head, of_runs, runs)
             else:
                 (carry, features, info), penalty = read(batch.tokens, batch.reset, carry), 0
-            rivals = RivalSampler(counts, self.rivals)(rivals_key, self.draws) if chosen.loss == "sampled" else None
+            rivals = sampler()(rivals_key, deal(batch.tokens.ravel(), self.draws)) if chosen.loss == "sampled" else None
             features, weight = features.reshape(-1, model.head.width), batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, chosen.products)
             on_firing, metrics = self._regularise(model, info)
