@@ -102,13 +102,11 @@ class Sampler(eqx.Module):
 
     def __call__(self, features: Float[Array, " width"], uniform: Float[Array, "*randomness"]) -> Int[Array, ""]:
         way, choose = self.way, self.sampling.choose
-        if isinstance(way, ClassSampler):
-            token, accepted = way(features, uniform[1:])
-            places = way.members.ravel().astype(token.dtype)
-            return lax.cond(accepted, lambda: token, lambda: places[choose(way.logits(features), uniform[0, :2])])
-        if isinstance(way, RoundedSampler) or self.sampling == Sampling():
-            return way(features, uniform)
-        return choose(way(features), uniform)
+        if isinstance(way, EventDriven):
+            return way(features, uniform) if self.sampling == Sampling() else choose(way(features), uniform)
+        token, accepted = way(features, uniform[1:])
+        exactly = partial(choose, uniform=uniform[0, :2])
+        return lax.cond(accepted, lambda: token, lambda: way.among_all(features, exactly).astype(token.dtype))
 
 
 def generate(

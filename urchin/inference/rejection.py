@@ -19,7 +19,7 @@ from jaxtyping import Array, Bool, Float, Int, Int16, PyTree
 from urchin.inference.events import EventDriven, event_driven
 from urchin.kernels.events import in_one_kernel
 from urchin.models.factored_head import FactoredHead
-from urchin.models.heads import DenseHead, Head, draw, pick
+from urchin.models.heads import DenseHead, Head, distribution, pick
 from urchin.models.quantisation import dequantise
 
 ATTEMPTS = 16
@@ -48,7 +48,8 @@ class RoundedSampler(eqx.Module):
         self.head, self.temperature = head, temperature
         self.words, self.scale, self.length, self.error, self.longest = _rounded(head)
 
-    def __call__(self, features: Float[Array, " width"], uniforms: Uniforms) -> Int[Array, ""]:
+    def __call__(self, features: Float[Array, " width"], uniforms: Uniforms) -> tuple[Int[Array, ""], Bool[Array, ""]]:
+        """A token, and whether it was accepted."""
         norm, width = jnp.linalg.norm, len(features)
         # The finest unit at which neither a feature nor a sum overflows.
         unit = jnp.maximum(abs(features).max(), self.longest * norm(features) / 2**16) / (2**15 - 2 * width) + 1e-30
@@ -58,13 +59,18 @@ class RoundedSampler(eqx.Module):
         bound = rounded + self.error * unit * norm(whole) + self.length * norm(features - unit * whole)
         bound = bound if self.head.bias is None else bound + self.head.bias
 
-        def attempt(tried: Array, uniform: Array) -> tuple[Array, Array, Array]:
-            logits = lax.cond(tried == len(uniforms) - 1, lambda: dequantise(self.head)(features), lambda: bound)
-            token = draw(logits / self.temperature, uniform[:2])
-            logit = dequantise(self.head.rows(token[None]))(features)[0]
-            return tried + 1, token, uniform[2] < jnp.exp((logit - bound[token]) / self.temperature)
+        propose = distribution(bound / self.temperature)
 
-        return _until_accepted(attempt, jnp.int32(0), uniforms)[0]
+        def attempt(_: None, uniform: Array) -> tuple[None, Array, Array]:
+            token = propose(uniform[:2])
+            logit = dequantise(self.head.rows(token[None]))(features)[0]
+            return None, token, uniform[2] < jnp.exp((logit - bound[token]) / self.temperature)
+
+        return _until_accepted(attempt, None, uniforms)
+
+    def among_all(self, features: Float[Array, " width"], choose: Callable[[Array], Array]) -> Int[Array, ""]:
+        """The token that `choose` takes from every logit."""
+        return choose(dequantise(self.head)(features))
 
 
 class ClassSampler(eqx.Module):
@@ -86,10 +92,10 @@ class ClassSampler(eqx.Module):
         self.members = _members(head)
         self.temperature, self.top_k, self.top_p = temperature, top_k, top_p
 
-    def logits(self, features: Float[Array, " width"]) -> Float[Array, " places"]:
-        """Those of every group, in the order of `members`."""
+    def among_all(self, features: Float[Array, " width"], choose: Callable[[Array], Array]) -> Int[Array, ""]:
+        """The token that `choose` takes from every logit."""
         within = lax.map(partial(self.in_group, features), jnp.arange(len(self.members), dtype=jnp.int32))
-        return (self.of_groups(features)[:, None] + within).ravel()
+        return self.members.ravel()[choose((self.of_groups(features)[:, None] + within).ravel())]
 
     def __call__(self, features: Float[Array, " width"], uniforms: Uniforms) -> tuple[Int[Array, ""], Bool[Array, ""]]:
         """A token, and whether it was accepted."""

@@ -1,6 +1,7 @@
 """From features to a distribution over the vocabulary."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -114,9 +115,19 @@ def draw(logits: Float[Array, " vocab"], uniform: Float[Array, " 2"]) -> Int[Arr
 
     A block of 128 is drawn first and then a token in it, so no running sum is long enough to lose rare tokens.
     """
+    return distribution(logits)(uniform)
+
+
+def distribution(logits: Float[Array, " vocab"]) -> Callable[[Float[Array, " 2"]], Int[Array, ""]]:
+    """`draw` with its passes over the vocabulary done, to draw again and again."""
     mass = jnp.pad(jnp.exp(logits - logits.max()), (0, -len(logits) % 128)).reshape(-1, 128)
-    block = invert(mass.sum(1), uniform[0])
-    return block * 128 + invert(mass[block], uniform[1])
+    totals = mass.sum(1)
+
+    def token_for(uniform: Array) -> Array:
+        block = invert(totals, uniform[0])
+        return block * 128 + invert(mass[block], uniform[1])
+
+    return token_for
 
 
 def pick(logits: Float[Array, " n"], uniform: Float[Array, ""]) -> Int[Array, ""]:
