@@ -2,11 +2,11 @@
 
 Every run has a whole schedule of its own length and is scored with the exact float32 loss on the same dev windows.
 Only their second halves count: a window starts mid-document and without context, which no reader of a text does.
-The times leave out compilation and scoring on both sides.
+The times leave out start-up, compilation and scoring on both sides.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
@@ -36,8 +36,8 @@ from urchin.models import LanguageModel
 from urchin.training.loop import STEPS_PER_CALL
 
 TABLE = "time to loss"
-BUDGETS = (0.75, 1, 1.25, 1.5, 2, 3)
-"""The multiples of the peer's tokens that the library may take, in turn, to reach the peer's loss."""
+RUNG, MOST_RUNGS = 1.125, 10
+"""The library begins with the peer's tokens, and goes up or down by this factor until it crosses the peer's loss."""
 DEV_TOKENS = 65536
 
 
@@ -73,7 +73,7 @@ def convergence(setup: Setup) -> list[Figure]:
     peer = peers[fastest({name: peer_training(setup, peer).call for name, peer in peers.items()})]
     tuned, weights = library.preset(race.size), weights_of(race.size.model(race.counts))
     goal = race.peer(peer.code.learner(peer, race.size, not setup.quick, weights, tuned.optimiser, race.steps)[0])
-    return [race.reach(goal, "urchin, tuned", tuned, BUDGETS[1:]), _time("fastest peer", goal, f"{peer.name}: ")]
+    return [race.reach(goal, "urchin, tuned", tuned), _time("fastest peer", goal, f"{peer.name}: ")]
 
 
 def transformer(setup: Setup) -> list[Figure]:
@@ -85,7 +85,7 @@ def transformer(setup: Setup) -> list[Figure]:
     config, size = library.flagship(setup.size._replace(vocab=setup.tokenizer.vocab_size), setup.quick)
     race = _Race(setup, size)
     goal = race.peer(torch_transformer.learner(config, race.counts, race.steps, not setup.quick)[0])
-    return [race.reach(goal, "urchin, flagship", config, BUDGETS), _time(TRANSFORMER.name, goal)]
+    return [race.reach(goal, "urchin, flagship", config), _time(TRANSFORMER.name, goal)]
 
 
 def _time(name: str, outcome: Outcome, who: str = "") -> Figure:
@@ -128,14 +128,19 @@ class _Race:
         loss = self._dev_loss(partial(_exact_loss, trainer.state.model))
         return Outcome(loss, took, trainer.steps * self.size.tokens)
 
-    def reach(self, goal: Outcome, name: str, config: TrainConfig, budgets: Sequence[float]) -> Figure:
+    def reach(self, goal: Outcome, name: str, config: TrainConfig) -> Figure:
         """The time of the shortest run whose dev loss is as low as the goal's."""
-        for share in budgets:
-            outcome = self.library(config, int(share * self.setup.tokens))
+        tokens, shortest, missed = self.setup.tokens, None, False
+        for _ in range(MOST_RUNGS):
+            outcome = self.library(config, tokens)
             print(f"{name}: {outcome}. The goal: {goal}, in {goal.seconds:.1f} s.", file=sys.stderr)
             if outcome.loss <= goal.loss:
-                return _time(name, outcome)
-        return Figure(TABLE, name, None, note=f"not reached with {budgets[-1]} times the peer's tokens")
+                tokens, shortest = int(tokens / RUNG), outcome
+            else:
+                tokens, missed = int(tokens * RUNG), True
+            if shortest and missed:
+                break
+        return _time(name, shortest) if shortest else Figure(TABLE, name, None, note=f"not reached: {outcome}")
 
     def peer(self, learner: Learner) -> Outcome:
         each = [seconds(partial(learner.train, *self.batches[i][:2])) for i in range(self.steps)]

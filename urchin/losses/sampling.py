@@ -80,7 +80,8 @@ def _followers(
         pairs = bigrams(text, len(unlikely))
         first = np.repeat(np.arange(len(unlikely)), np.diff(pairs.indptr))
         share = pairs.data / (pairs.sum(1)[first] + 3)  # a token that was seen once says little
-        order, rank = np.argsort(first - share * unlikely[pairs.indices]), np.arange(len(first)) - pairs.indptr[first]
+        order = np.argsort(first - share * unlikely[pairs.indices], kind="stable")
+        rank = np.arange(len(first)) - pairs.indptr[first]
         kept, places = order[rank < FOLLOWERS], (first[rank < FOLLOWERS], rank[rank < FOLLOWERS])
         followers[places], squares[places] = pairs.indices[kept], _UNIT * share[kept] ** 2
     return followers, squares
