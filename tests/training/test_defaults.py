@@ -18,6 +18,7 @@ from urchin.data.corpus import Corpus
 from urchin.data.tracks import TRACKS
 from urchin.dynamics import LIFConfig, RegionConfig
 from urchin.experiments.continuation import account
+from urchin.experiments.language import plan_training
 from urchin.models import FlagshipConfig, TransformerConfig
 from urchin.models.counts import shapes_of
 from urchin.runs.folder import Run
@@ -135,3 +136,15 @@ def test_the_precision_can_be_timed_while_a_step_is_traced():
     found = []
     jax.eval_shape(lambda: found.append(machine.fastest_precision.__wrapped__()))
     assert found[0] in ("float32", "bfloat16")
+
+
+@pytest.mark.parametrize("preset", ["tuned", "flagship"])
+def test_stdp_moves_the_lateral_weights_when_products_are_rounded(preset):
+    small = {"model.vocab_size": 32, "batch_size": 2, "accumulate": 1, "length": 8, "objective.repeat_penalty": 0}
+    sizes = {"model.depth": 1, "model.cells": 0, "model.feed_forward": 0} if preset == "flagship" else {}
+    only_stdp = {"objective.stdp.baseline": None, "optimiser": {"rate": 1e-30}, "objective.products": "bfloat16"}
+    config = urchin.PRESETS[preset].with_settings(small | sizes | only_stdp)
+    start, step, _ = plan_training(config, config.model, np.ones(32, int))
+    tokens, before = np.arange(16, dtype=np.int32).reshape(2, 8), jax.jit(start)()
+    after, _ = jax.jit(step)(before, Batch(tokens, tokens, tokens < 0, np.ones((2, 8), np.float32)))
+    assert np.abs(after.model.regions[0].weights - before.model.regions[0].weights).max() > 1e-5

@@ -83,8 +83,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
 
         def objective(model: LanguageModel, batch: Batch, key: PRNGKeyArray, carry: PyTree = None) -> Outcome:
             chosen, (dropout_key, rivals_key) = self.chosen_for(model), jax.random.split(key)
-            if chosen.products == "bfloat16":
-                model = with_precision(model, "bfloat16")
+            given, model = model, with_precision(model, "bfloat16") if chosen.products == "bfloat16" else model
             in_vain = chosen.mode == "fused" and not can_fuse(model.regions)  # the kernel then says what is in its way
             read = partial(run_batch, model, mode=Fused() if in_vain else chosen._mode(), key=dropout_key)
             if self.repeat_penalty:
@@ -98,7 +97,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
             features, weight = features.reshape(-1, model.head.width), batch.weight.ravel() / batch.weight.size
             loss = cross_entropy(model.head, features, batch.targets.ravel(), weight, rivals, chosen.products)
             on_firing, metrics = self._regularise(model, info)
-            signals = self.stdp and self.stdp.signals(model, info, -loss, reset=batch.reset)
+            signals = self.stdp and self.stdp.signals(given, info, -loss, reset=batch.reset)
             return Outcome(loss + penalty + on_firing, metrics, signals, carry)
 
         return objective
