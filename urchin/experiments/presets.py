@@ -50,6 +50,7 @@ class TrainConfig(Config, frozen=True, kw_only=True):
 # SpikeGPT's published optimiser, at a rate that suits this size.
 _STACK = OptimiserConfig(rate=3e-3, weight_decay=0.1, decay_vectors=True, final=0.1)
 _MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
+_QUICK = msgspec.structs.replace(_MUON, rate=0.028, beta1=0.7, muon=1.0)
 _EXACT = ObjectiveConfig(mode="auto", products="auto")
 _SAMPLED = ObjectiveConfig(mode="auto", loss="auto", draws=8, products="auto", repeat_penalty=0.03)
 _GRU = TrainConfig(
@@ -77,9 +78,9 @@ PRESETS: dict[str, TrainConfig] = {
     "flagship": TrainConfig(
         model=FlagshipConfig(width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448),
         objective=msgspec.structs.replace(_SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3),
-        optimiser=_MUON,
-        batch_size=128,
-        accumulate=4,  # a quarter of the batch stays in a processor's cache
+        optimiser=_QUICK,
+        batch_size=64,
+        accumulate=2,  # half of the batch stays in a processor's cache
     ),
     "events": _EVENTS,
     "dense": _EVENTS.with_settings({"model.graded": True, "model.width": 160, "model.depth": 2, "model.routes": 20}),

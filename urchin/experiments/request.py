@@ -8,6 +8,7 @@ import msgspec
 
 from urchin.errors import UrchinError
 from urchin.experiments.presets import DEMO_SETTINGS, PRESETS, TrainConfig
+from urchin.models import FlagshipConfig
 from urchin.models.checks import check_model
 from urchin.models.counts import shapes_of
 from urchin.runs.folder import Run
@@ -20,6 +21,7 @@ _PRESETS_OF_FORMAT_1 = {
     "model.precision": ("bfloat16", "float32"),
 }
 """Where those presets differ from today's: the value then, and now."""
+_FLAGSHIP_OF_FORMAT_1 = {"batch_size": 128, "accumulate": 4, "optimiser.rate": 0.04, "optimiser.muon": 2.0}
 _DEMO_OF_FORMAT_1 = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8}
 
 
@@ -61,6 +63,9 @@ def _as_begun(config: TrainConfig, begun: TrainConfig, version: int) -> TrainCon
         kept["objective.mode"] = begun.objective.mode
     if version == 1:
         changed = dict(_PRESETS_OF_FORMAT_1)
+        if isinstance(begun.model, FlagshipConfig):
+            now = PRESETS["flagship"]
+            changed |= {path: (then, attrgetter(path)(now)) for path, then in _FLAGSHIP_OF_FORMAT_1.items()}
         if begun.model.vocab_size == _DEMO_OF_FORMAT_1["model.vocab_size"]:
             changed |= {path: (_DEMO_OF_FORMAT_1[path], now) for path, now in DEMO_SETTINGS.items()}
         for path, values in changed.items():
