@@ -53,9 +53,6 @@ _MUON = OptimiserConfig(rate=4e-2, weight_decay=0.075, muon=2.0, lateral=0.2)
 _QUICK = msgspec.structs.replace(_MUON, rate=0.028, beta1=0.7, muon=1.0)
 _EXACT = ObjectiveConfig(mode="auto", products="auto")
 _SAMPLED = ObjectiveConfig(mode="auto", loss="auto", draws=8, products="auto", repeat_penalty=0.03)
-_GRU = TrainConfig(
-    model=GRUConfig(width=400, embedding_width=208, tied=True), objective=_SAMPLED, optimiser=_MUON, batch_size=128
-)
 _EVENTS = TrainConfig(
     model=EventsConfig(), objective=_EXACT, optimiser=OptimiserConfig(weight_decay=0.075, muon=2.0), batch_size=64
 )
@@ -77,7 +74,9 @@ PRESETS: dict[str, TrainConfig] = {
     ),
     "flagship": TrainConfig(
         model=FlagshipConfig(width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448),
-        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3),
+        objective=msgspec.structs.replace(
+            _SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3, repeat_length=3
+        ),
         optimiser=_QUICK,
         batch_size=64,
         accumulate=2,  # half of the batch stays in a processor's cache
@@ -87,13 +86,18 @@ PRESETS: dict[str, TrainConfig] = {
     "spikegpt": TrainConfig(model=SpikeGPTConfig(), objective=_EXACT, optimiser=_STACK),
     "rwkv": TrainConfig(model=RWKVConfig(), objective=_EXACT, optimiser=_STACK),
     "transformer": TrainConfig(model=TransformerConfig(heads=7), objective=_EXACT, optimiser=_STACK),
-    "gru": _GRU,
-    "tied_transformer": msgspec.structs.replace(
-        _GRU, model=TransformerConfig(width=198, depth=2, heads=3, tied=True)
-    ).with_settings({"optimiser.rate": 0.03, "optimiser.weight_decay": 0.1}),
+    "gru": TrainConfig(
+        model=GRUConfig(width=400, embedding_width=208, tied=True), objective=_SAMPLED, optimiser=_MUON, batch_size=128
+    ),
+    "tied_transformer": TrainConfig(
+        model=TransformerConfig(width=198, depth=2, heads=3, tied=True),
+        objective=_SAMPLED,
+        optimiser=msgspec.structs.replace(_QUICK, beta1=0.8, weight_decay=0.1),
+        batch_size=64,
+    ),
 }
 """`paper` is the published method. `tuned` has the same equations and size, and trains faster and better.
-`flagship` is a better spiking model of that size, and `gru` and `tied_transformer` train as it does. `events` is driven
+`flagship` is a better spiking model of that size, and `gru` and `tied_transformer` are its controls. `events` is driven
 by spikes, and `dense` is its control without them, at as many operations. `spikegpt`, `rwkv` and `transformer` have
 URCHIN's number of parameters, and learning rates that are not tuned."""
 
