@@ -68,7 +68,7 @@ def test_a_run_of_a_phrase_departs_from_the_text_only_at_the_phrase_s_end():
     text = jnp.arange(1000 * 97).reshape(1000, 97)
     runs = draw_runs(text[:, :-1], text[:, 1:], jnp.ones(text.size), jax.random.key(0), longest=3)
     tokens, again, targets = (np.reshape(part[0], (3, RUN)) for part in runs)
-    assert [len(set(run)) for run in tokens] == [1, 2, 3]
+    assert [len(np.unique(run)) for run in tokens] == [1, 2, 3]
     assert (again[:, :-1] == tokens[:, 1:]).all()
     assert ((again != targets) == (tokens == tokens.max(1, keepdims=True))).all()
 
