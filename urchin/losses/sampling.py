@@ -41,7 +41,7 @@ class RivalSampler:
         self, counts: Real[np.ndarray, " vocab"], size: int, text: Integer[np.ndarray, " time"] | None = None
     ) -> None:
         mass = (counts + 1.0) ** 0.75
-        self.size, self.background = min(size, len(counts)), np.float32(mass / mass.sum())
+        self.size, self.background = min(size, len(counts)), (mass / mass.sum()).astype(np.float32)
         self.followers, self.squares = _followers(text, np.maximum(1 - self.size * self.background, 0))
 
     def __call__(self, key: PRNGKeyArray, read: Integer[Any, "draws rows"]) -> Rivals:
