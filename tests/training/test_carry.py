@@ -64,18 +64,9 @@ def test_a_run_is_of_a_token_of_the_text_with_what_truly_followed_it():
     assert (runs.tokens[:, :RUN] == runs.tokens[:, :1]).all()
 
 
-def test_a_run_of_a_phrase_departs_from_the_text_only_at_the_phrase_s_end():
-    text = jnp.arange(1000 * 97).reshape(1000, 97)
-    runs = draw_runs(text[:, :-1], text[:, 1:], jnp.ones(text.size), jax.random.key(0), longest=3)
-    tokens, again, targets = (np.reshape(part[0], (3, RUN)) for part in runs)
-    assert [len(np.unique(run)) for run in tokens] == [1, 2, 3]
-    assert (again[:, :-1] == tokens[:, 1:]).all()
-    assert ((again != targets) == (tokens == tokens.max(1, keepdims=True))).all()
-
-
 def test_the_penalty_is_the_odds_of_another_repeat_past_the_first_few():
     head, runs = DenseHead(jnp.zeros((2, 1)), jnp.log(jnp.array([3.0, 1.0]))), jnp.zeros((1, RUN), int)
-    found = repeat_penalty(head, jnp.zeros((1, RUN, 1)), Runs(runs, runs, runs + 1))
+    found = repeat_penalty(head, jnp.zeros((1, RUN, 1)), Runs(runs, runs + 1))
     assert found == pytest.approx(np.log(4) * (RUN - FREE) / RUN)
 
 

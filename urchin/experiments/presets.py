@@ -74,9 +74,7 @@ PRESETS: dict[str, TrainConfig] = {
     ),
     "flagship": TrainConfig(
         model=FlagshipConfig(width=192, neurons=128, last_neurons=352, reach=1, cells=160, feed_forward=448),
-        objective=msgspec.structs.replace(
-            _SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3, repeat_length=3
-        ),
+        objective=msgspec.structs.replace(_SAMPLED, rate_penalty=100.0, rate_band=(0.03, 0.1), branching_penalty=0.3),
         optimiser=_QUICK,
         batch_size=64,
         accumulate=2,  # half of the batch stays in a processor's cache

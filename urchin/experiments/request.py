@@ -21,13 +21,7 @@ _PRESETS_OF_FORMAT_1 = {
     "model.precision": ("bfloat16", "float32"),
 }
 """Where those presets differ from today's: the value then, and now."""
-_FLAGSHIP_OF_FORMAT_1 = {
-    "objective.repeat_length": 1,
-    "batch_size": 128,
-    "accumulate": 4,
-    "optimiser.rate": 0.04,
-    "optimiser.muon": 2.0,
-}
+_FLAGSHIP_OF_FORMAT_1 = {"batch_size": 128, "accumulate": 4, "optimiser.rate": 0.04, "optimiser.muon": 2.0}
 _DEMO_OF_FORMAT_1 = {"model.vocab_size": 4096, "batch_size": 32, "epochs": 8}
 
 

@@ -1,8 +1,7 @@
-"""Runs of one repeated token or short phrase, which text hardly ever shows and a sampler can fall into for good.
+"""Runs of one repeated token, which text hardly ever shows and a sampler can fall into for good.
 
-A leaky neuron sums a repeated input, and Hebbian synapses recall a phrase, so each repeat can make the next one
-likelier. Training therefore also reads a few made-up runs, in which the token that truly followed in the text must
-outscore another repeat.
+A leaky neuron sums a repeated input, so each repeat can make the next one likelier. Training therefore also reads a
+few made-up runs, in which the token that truly followed in the text must outscore another repeat.
 """
 
 from typing import NamedTuple
@@ -24,10 +23,9 @@ REPEATED = 400.0
 
 
 class Runs(NamedTuple):
-    """Rows of runs, and for each place the token that would go on with the run, and the one that should instead."""
+    """Rows of runs, and for each place the token that should come next instead."""
 
     tokens: Integer[Array, "runs time"]
-    again: Integer[Array, "runs time"]
     targets: Integer[Array, "runs time"]
 
 
@@ -36,24 +34,19 @@ def draw_runs(
     targets: Integer[Array, "rows time"],
     counts: Float[Array, " vocab"],
     key: PRNGKeyArray,
-    longest: int = 1,
 ) -> Runs:
-    """Runs of a batch's own phrases, of each length up to `longest` in turn.
-
-    Rare tokens are favoured, since each has its own weights to correct.
-    """
+    """Runs of a batch's own tokens. Rare tokens are favoured, since each has its own weights to correct."""
     rows, time = tokens.shape
     chance = jnp.where(tokens == jnp.roll(tokens, 1, axis=1), REPEATED, 1) * (counts[tokens] + 1) ** -0.5
     chance = jnp.where(tokens == targets, 1e-12, chance).ravel()
     places = jax.random.choice(key, tokens.size, (-(-rows // ROWS_OF_TEXT), -(-time // RUN)), p=chance / chance.sum())
-    last, period = jnp.repeat(places, RUN, axis=1)[:, :time], 1 + jnp.arange(time) // RUN % longest
-    now, then = (last - (-jnp.arange(time) - ahead) % period for ahead in (0, 1))
-    return Runs(tokens.ravel()[now], tokens.ravel()[then], targets.ravel()[now])
+    places = jnp.repeat(places, RUN, axis=1)[:, :time]
+    return Runs(tokens.ravel()[places], targets.ravel()[places])
 
 
 def repeat_penalty(head: Head, features: Float[Array, "runs time width"], runs: Runs) -> Float[Array, ""]:
     """The mean of ln(1 + p(another repeat) / p(the true continuation)), past the first few tokens of each run."""
     score = head.logit_of if type(head) is DenseHead else head.log_probability
-    again, onward = (score(features.reshape(-1, head.width), part.ravel()).reshape(part.shape) for part in runs[1:])
-    counted = (jnp.arange(again.shape[1]) % RUN >= FREE) & (runs.again != runs.targets)
+    again, onward = (score(features.reshape(-1, head.width), part.ravel()).reshape(part.shape) for part in runs)
+    counted = (jnp.arange(again.shape[1]) % RUN >= FREE) & (runs.tokens != runs.targets)
     return jnp.where(counted, jax.nn.softplus(again - onward), 0).mean()

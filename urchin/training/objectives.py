@@ -47,7 +47,6 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
         rate_band: The lowest and highest firing rate that a neuron has for free.
         branching_penalty: The weight of a branching ratio above 0.25. It teaches a region to settle in few sweeps.
         repeat_penalty: The weight of staying in a run of one repeated token. It keeps samples from looping.
-        repeat_length: Runs also repeat phrases of up to this many tokens.
         stdp: Spike-timing plasticity beside the gradient step, rewarded by a loss below its recent mean.
     """
 
@@ -61,7 +60,6 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
     rate_band: tuple[float, float] = (0.05, 0.3)
     branching_penalty: Weight = 0.0
     repeat_penalty: Weight = 0.0
-    repeat_length: Count = 1
     stdp: STDPConfig | None = None
 
     def __post_init__(self) -> None:
@@ -90,9 +88,7 @@ class ObjectiveConfig(Config, frozen=True, kw_only=True):
             read = partial(run_batch, model, mode=Fused() if in_vain else chosen._mode(), key=dropout_key)
             if self.repeat_penalty:
                 frequencies = jnp.asarray(counts, jnp.float32)
-                runs = draw_runs(
-                    batch.tokens, batch.targets, frequencies, jax.random.fold_in(key, 2), self.repeat_length
-                )
+                runs = draw_runs(batch.tokens, batch.targets, frequencies, jax.random.fold_in(key, 2))
                 (carry, features, info), of_runs = _read_beside(read, batch, carry, runs.tokens)
                 penalty = self.repeat_penalty * repeat_penalty(model.head, of_runs, runs)
             else:
