@@ -50,7 +50,7 @@ def new_model(config: TrainConfig) -> LanguageModel:
 class Trainer:
     """What `urchin train` computes, without its logs and checkpoints."""
 
-    def __init__(self, config: TrainConfig, counts: np.ndarray, text: np.ndarray | None = None) -> None:
+    def __init__(self, config: TrainConfig, counts: np.ndarray, text: np.ndarray) -> None:
         start, step, self.steps = plan_training(config, config.model, counts, text=text)
         self._start, self._advance = jax.jit(start), compile_steps(step)
         self.restart()

@@ -71,7 +71,7 @@ def test_rivals_are_distinct_and_drawn_as_often_as_their_weights_say(text):
     tokens, log_weight, real = tokens[:, -1], log_weight[:, -1], np.isfinite(log_weight[:, -1])
     assert real[:, :63].all()
     assert (np.diff(tokens) > 0)[real[:, 1:]].all()
-    assert (tokens[:, :3] == np.arange(3)).all()
+    assert (tokens[:, :5] == np.arange(5)).all()
     shares = np.bincount(tokens[real], minlength=len(ZIPF)) / 4000
     assert shares.all()
     # Four standard errors of a share of 4,000 draws.

@@ -42,6 +42,7 @@ class RivalSampler:
     ) -> None:
         mass = (counts + 1.0) ** 0.75
         self.size, self.background = min(size, len(counts)), (mass / mass.sum()).astype(np.float32)
+        text = text if self.size < len(counts) else None  # every token is then drawn, and no bigram matters
         self.followers, self.squares = _followers(text, np.maximum(1 - self.size * self.background, 0))
 
     def __call__(self, key: PRNGKeyArray, read: Integer[Any, "draws rows"]) -> Rivals:
